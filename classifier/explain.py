@@ -9,7 +9,8 @@ import numpy as np
 from classifier.compiled import Floats, Ints, Offsets
 from classifier.features import Featurizer, Text
 from classifier.head import Head
-from classifier.model import Model, Predicted
+from classifier.model import Model
+from classifier.verdicts import Predicted
 from classifier.vocabulary import UNKNOWN
 
 _FEATURES_A_WORD = 8  # looked at for each word listed, which also has prefixes and pairs
@@ -41,11 +42,10 @@ class Explainer:
 
     def add_words(self, texts: Sequence[Text], predicted: Predicted) -> None:
         """Give each answer the words of its ticket that favour its labels."""
-        for field, (answers, _, choice, *_) in predicted.fields.items():
-            for text, answer, columns, count in zip(
-                texts, answers, choice.columns, choice.counts, strict=True
-            ):
-                answer["words"] = self.words([text], field, columns[:count])
+        for field, verdicts in predicted.fields.items():
+            columns, counts, *_ = verdicts.choice
+            for text, own, count in zip(texts, columns, counts, strict=True):
+                verdicts.words.append(self.words([text], field, own[:count]))
 
     def words(
         self, texts: Sequence[Text], field: str, columns: Offsets, most: int = 5, least_in: int = 1

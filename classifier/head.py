@@ -10,37 +10,9 @@ from classifier.calibration import Calibration
 from classifier.compiled import Doubles, Flags, Floats, Ints, Offsets, compiled
 from classifier.linear import UNUSED, Linear, probabilities, score
 from classifier.vector import padded
-from schemas.messages import Answer, Decision, Scored
+from classifier.verdicts import ALTERNATIVES, Choice, Verdicts
 
-ALTERNATIVES = 2
-_DECISIONS: tuple[Decision, Decision] = ("review", "auto")
 _NEW_LABEL_LOGIT = -4  # a new label of a multi-label field starts as a rare one
-
-
-class Choice(NamedTuple):
-    """For each ticket: columns by falling probability, how many of them are the answer, their
-    probabilities, and the log odds that the model gives to the answer being exactly right."""
-
-    columns: Offsets
-    counts: Offsets
-    chances: Doubles
-    certainty: Doubles
-
-    def chosen(self, width: int) -> Flags:
-        flags = np.zeros((len(self.counts), width), np.bool_)
-        tickets, ranks = np.nonzero(np.arange(self.columns.shape[1]) < self.counts[:, None])
-        flags[tickets, self.columns[tickets, ranks]] = True
-        return flags
-
-
-class Verdicts(NamedTuple):
-    """A batch's answers, and the same as arrays for those who count them."""
-
-    answers: list[Answer]
-    scores: Floats
-    choice: Choice
-    confidence: Doubles
-    auto: Flags
 
 
 class Check(NamedTuple):
@@ -76,8 +48,8 @@ class Head:
             left = (1 - confidence) * (1 + np.exp(choice.certainty))
             chances = np.minimum(chances * left[:, None], confidence[:, None])
             chances[:, 0] = confidence
-        answers = self._answers(choice, chances.round(4), auto)
-        return Verdicts(answers, scores, choice, confidence, auto)
+        labels, multi = tuple(self.labels), self.linear.multi
+        return Verdicts(labels, multi, scores, choice, chances, confidence, auto, [])
 
     def live(self) -> dict[str, int]:
         """The labels that can be an answer, and their columns."""
@@ -109,38 +81,6 @@ class Head:
             weights = np.zeros((rows + rows // 4 + 1024, old.shape[1]), np.float32)
             weights[: len(old)] = old
             self.linear = self.linear._replace(weights=weights)
-
-    def _answers(self, choice: Choice, chances: Doubles, auto: Flags) -> list[Answer]:
-        # Built a rank at a time, not a ticket at a time, which halves the work in Python.
-        names = np.array([*self.labels, None], object)
-        ranks: list[list[Scored]] = [
-            [
-                {"label": label, "confidence": chance}
-                for label, chance in zip(names[columns].tolist(), own.tolist(), strict=True)
-            ]
-            for columns, own in zip(choice.columns.T, chances.T, strict=True)
-        ]
-        decisions = [_DECISIONS[flag] for flag in auto.tolist()]
-        if self.linear.multi:
-            return [
-                {
-                    "labels": ranked[:count],
-                    "decision": decision,
-                    "alternatives": ranked[count : count + ALTERNATIVES],
-                }
-                for count, decision, *ranked in zip(
-                    choice.counts.tolist(), decisions, *ranks, strict=True
-                )
-            ]
-        return [
-            {
-                "label": first["label"],
-                "confidence": first["confidence"],
-                "decision": decision,
-                "alternatives": others,
-            }
-            for decision, first, *others in zip(decisions, *ranks, strict=True)
-        ]
 
 
 @compiled

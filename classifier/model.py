@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,30 +11,17 @@ from classifier.compiled import Floats, Ints, Keys
 from classifier.encoders.block import DenseBlock
 from classifier.encoders.encoder import Halves
 from classifier.features import Featurizer, Rows, Text, Vector
-from classifier.head import Head, Verdicts
+from classifier.head import Head
 from classifier.linear import score_many
+from classifier.verdicts import Predicted
 from classifier.vocabulary import UNKNOWN, Vocabulary
 from schemas import limits
 from schemas.manifest import Manifest
-from schemas.messages import Answer
 
 Arrays = dict[str, NDArray[Any]]
 
 # With less of its wording known than this, a ticket's answer is little but the base rate.
 _LEAST_FAMILIAR = 0.1
-
-
-class Predicted(NamedTuple):
-    fields: dict[str, Verdicts]
-    familiar: Floats
-
-    def by_ticket(self) -> list[dict[str, Answer]]:
-        (name, verdicts), *others = self.fields.items()
-        tickets = [{name: answer} for answer in verdicts.answers]
-        for name, verdicts in others:
-            for ticket, answer in zip(tickets, verdicts.answers, strict=True):
-                ticket[name] = answer
-        return tickets
 
 
 @dataclass

@@ -9,7 +9,7 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 TICKETS_A_PIECE = 500  # their text and answers stay in the processor's cache
@@ -37,15 +37,19 @@ class Pair:
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(2)
 
+    def submit(self, work: Callable[[_Piece], _Result], piece: _Piece) -> Future[_Result]:
+        return self._pool.submit(work, piece)
+
     def map(self, work: Callable[[_Piece], _Result], pieces: Iterable[_Piece]) -> Iterator[_Result]:
         """Results in order. Only a few pieces are drawn ahead, so `pieces` may be endless."""
         running = deque[Future[_Result]]()
-        try:
-            for piece in pieces:
-                running.append(self._pool.submit(work, piece))
-                if len(running) > 4:
-                    yield running.popleft().result()
-            while running:
+        for piece in pieces:
+            running.append(self.submit(work, piece))
+            if len(running) > 4:
                 yield running.popleft().result()
-        finally:
-            wait(running)  # the caller may be about to let the model change
+        while running:
+            yield running.popleft().result()
+
+    def close(self) -> None:
+        """Drop the pieces that have not begun."""
+        self._pool.shutdown(cancel_futures=True)

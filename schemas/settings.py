@@ -16,11 +16,11 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from schemas import audit
 from schemas.errors import Problem, describe
 from schemas.mapping import Input
 from schemas.security import Security
 
+AUDIT_RATE = 0.05
 PREFIX = "STREAMLABEL_"
 # Kubernetes describes a Service named streamlabel to every pod in variables such as these.
 _SERVICE_LINK = re.compile(r"(\w+_)?(SERVICE_(HOST|PORT\w*)|PORT(_\d+_\w+)?)")
@@ -65,7 +65,7 @@ class Settings(BaseSettings):
     instance_id: str | None = None
     session_timeout: float = Field(10, gt=0)
     feedback_grace: float = Field(30, ge=0)
-    audit_rate: float = Field(audit.RATE, ge=0, le=1)
+    audit_rate: float = Field(AUDIT_RATE, ge=0, le=1)
 
     cache_dir: Path = Field(default_factory=lambda: platformdirs.user_cache_path("streamlabel"))
     metrics_host: str = "127.0.0.1"

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from itertools import islice
 
-import orjson
-
 from classifier.explain import Explainer
 from classifier.model import Model
 from classifier.threads import TICKETS_A_PIECE, Pair
@@ -19,10 +17,6 @@ def prediction_lines(model: Model, rows: Iterator[Row], explain: bool) -> Iterat
         predicted = model.predict(texts)
         if explainer:
             explainer.add_words(texts, predicted)
-        encoded = [
-            orjson.dumps({"id": row.id, "model": version, "fields": fields})
-            for row, fields in zip(batch, predicted.by_ticket(), strict=True)
-        ]
-        return b"\n".join([*encoded, b""])
+        return b"\n".join([*predicted.json([row.id for row in batch], version), b""])
 
     return Pair().map(lines, iter(lambda: list(islice(rows, TICKETS_A_PIECE)), []))

@@ -12,8 +12,8 @@ import numpy as np
 
 from classifier.calibration import Calibration
 from classifier.compiled import Flags
-from classifier.head import Verdicts
 from classifier.model import Model
+from classifier.verdicts import Verdicts
 from schemas.labels import same_labels
 from schemas.manifest import LabelField
 from schemas.messages import chosen

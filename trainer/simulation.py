@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from classifier.audit import audited
 from classifier.compiled import Flags
 from classifier.fold import Fold
 from classifier.model import Model
 from classifier.plan import Plan
-from schemas.audit import is_audited
 from schemas.errors import Problem
 from schemas.journal import Example
 from schemas.labels import same_labels
@@ -92,10 +92,10 @@ def _replay(
     fold, outcomes = Fold(model, Plan()), Counter[str]()
     right, auto = np.zeros((2, len(rows)), np.bool_)
     reported = np.random.default_rng(0).random(len(rows)) < agents.report_rate
-    for number, (row, truth) in enumerate(zip(rows, truths, strict=True)):
+    audits = audited((b"%d" % row for row in rows), agents.audit_rate).tolist()
+    for number, (row, truth, audit) in enumerate(zip(rows, truths, audits, strict=True)):
         (answer,) = model.predict([data.text[row]]).fields[field].answers
         right[number], auto[number] = _agrees(answer, truth), answer["decision"] == "auto"
-        audit = is_audited(str(row).encode(), agents.audit_rate)
         if audit or (reported[number] and not (agents.errors_only and right[number])):
             example = Example(
                 id=str(row),

@@ -146,7 +146,7 @@ def simulate(
     as_json: bool,
 ) -> None:
     """Replay a labelled file as a stream, to see what feedback would be worth."""
-    from schemas import audit
+    from schemas.settings import AUDIT_RATE
     from streamlabel.summaries import show_simulation
     from streamlabel.terminal import Terminal, progress
     from trainer import simulation
@@ -160,7 +160,7 @@ def simulate(
     if report and report.resolve() == file.resolve():
         raise click.UsageError("The report would replace the tickets: give it another name.")
     if audit_rate is None:
-        audit_rate = audit.RATE if feedback == "all" and report_rate == 1 else 0
+        audit_rate = AUDIT_RATE if feedback == "all" and report_rate == 1 else 0
     agents = simulation.Agents(feedback == "errors", report_rate, audit_rate)
     with progress() as bars:
         bar = bars.add_task("training, then replaying", total=None)

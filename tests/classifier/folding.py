@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import json
 from datetime import UTC, datetime, timedelta
 
 from classifier.fold import Fold
@@ -47,8 +48,12 @@ def folded(model, entries):
     return fold, [applied.outcome for applied in fold.apply(own)]
 
 
+def by_ticket(predicted):
+    return [json.loads(own)["fields"] for own in predicted.json([0] * len(predicted.familiar), "")]
+
+
 def answers(model, rows=PROBES):
-    return model.predict([[row["title"], row["body"]] for row in rows]).by_ticket()
+    return by_ticket(model.predict([[row["title"], row["body"]] for row in rows]))
 
 
 def labels(model, rows, field="queue"):

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from classifier.explain import Explainer
+from tests.classifier.folding import by_ticket
 from tests.tickets import KINDS, WORDS, dataset, tickets, trained
 from trainer.dataset import Dataset
 from trainer.training import Options, train
@@ -16,7 +17,7 @@ def model():
 def explained(model, *text):
     predicted = model.predict([text])
     Explainer(model).add_words([text], predicted)
-    return predicted.by_ticket()[0]
+    return by_ticket(predicted)[0]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -70,4 +71,4 @@ def test_explaining_any_text_only_adds_words(model, words):
     for answer in answers.values():
         found = answer.pop("words")
         assert len(set(found)) == len(found) <= 5 and all(found)
-    assert answers == model.predict([text]).by_ticket()[0]
+    assert answers == by_ticket(model.predict([text]))[0]

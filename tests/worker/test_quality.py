@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 from river.drift import ADWIN
 
+from classifier.audit import audited as are_audited
 from classifier.fold import Applied, Fold
 from classifier.folder import load
 from classifier.plan import Plan
-from schemas.audit import is_audited
 from schemas.journal import Example
 from tests.tickets import QUEUES, tickets
 from worker.metrics import Metrics
@@ -34,7 +34,7 @@ def work(deployment, model, people_audit):
 
 
 def audited(ticket):
-    return is_audited(ticket["id"].encode(), RATE)
+    return are_audited([ticket["id"].encode()], RATE)[0]
 
 
 def test_accuracy_is_that_of_the_audit_sample_alone(deployment, model):

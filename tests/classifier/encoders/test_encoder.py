@@ -62,4 +62,4 @@ def test_a_saved_model_understands_words_that_no_ticket_had(minilm, tmp_path):
     billing, shipping, empty = predicted.fields["queue"].answers
     assert (billing["label"], shipping["label"]) == ("billing", "shipping")
     assert empty["decision"] == "review"
-    assert predicted.by_ticket() == model.predict(texts).by_ticket()
+    assert [billing, shipping, empty] == model.predict(texts).fields["queue"].answers

@@ -8,8 +8,7 @@ from collections import Counter
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from classifier import folder
-from schemas.audit import is_audited
+from classifier import audit, folder
 from schemas.journal import Example, Promote
 from tests.deployment import Deployment
 from tests.kafka import eventually, unique_settings
@@ -176,7 +175,7 @@ def test_retraining(deployment, tmp_path):
 
     stream = tickets(400, seed=1, queues=[*QUEUES, "legal"])
     deployment.predict(stream)
-    audited = [ticket for ticket in stream if is_audited(ticket["id"].encode(), 0.3)]
+    audited = [ticket for ticket in stream if audit.audited([ticket["id"].encode()], 0.3)[0]]
     mistakes = [t for t in stream if t["queue"] == "legal" and t not in audited]
     deployment.feedback(*map(feedback, mistakes))
     deployment.settle()
