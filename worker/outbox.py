@@ -3,7 +3,7 @@
 from collections import Counter
 
 from schemas.errors import Unreadable
-from worker.clients.interface import Gap, Message, Record
+from worker.clients.interface import Gap, Message, Messages, Record
 from worker.dead_letters import dead_letter
 from worker.logs import Digest, log
 from worker.metrics import Metrics
@@ -13,7 +13,7 @@ class Outbox:
     def __init__(self, dead_letters: str, most_bytes: int, metrics: Metrics) -> None:
         self._topic, self._most_bytes, self._metrics = dead_letters, most_bytes, metrics
         self._refusals, self._unmatched = Digest("dead letters"), Digest("records skipped")
-        self.messages: list[Message] = []
+        self.messages: list[Message | Messages] = []
         self._refused = Counter[tuple[str, str]]()
         self._skipped = Counter[tuple[str, str]]()
 

@@ -1,7 +1,6 @@
 """One worker's copy of what the journal comes to."""
 
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from schemas.journal import Command, Erase, Example, LabelCommand, Promote, Roll
 from worker.clients.interface import Record
 from worker.journal import entry_of
 from worker.quality import Audits
+from worker.turns import Turns
 
 _LESSONS_AT_ONCE = 32  # tickets wait for no more than this
 
@@ -21,7 +21,7 @@ class Taken(NamedTuple):
 
 @dataclass
 class Replica:
-    """Hold `lock` to predict, so that an answer always matches its version."""
+    """Share `lock` to predict, so that an answer always matches its version."""
 
     fold: Fold
     position: int = 0
@@ -30,14 +30,14 @@ class Replica:
     tickets: set[int] = field(default_factory=set)  # those that have an example
     doomed: set[bytes] = field(default_factory=set)  # keys of erased examples with no tombstone
     outdated: bool = False  # a command has changed which past examples count
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    lock: Turns = field(default_factory=Turns)
 
-    def take(self, records: Sequence[Record]) -> Taken:
+    def take(self, records: Iterable[Record]) -> Taken:
         taken = Taken([], [])
         lessons: list[tuple[int, Example | LabelCommand]] = []
 
         def learn() -> None:
-            with self.lock:
+            with self.lock.alone():
                 taken.applied.extend(self.fold.apply(lessons))
             lessons.clear()
 

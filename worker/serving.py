@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 from schemas.settings import Settings
 from worker.reading import reader
+from worker.reading.batches import Sort, sorter
 from worker.reading.events import Read
 from worker.replica import Replica
 from worker.supervisor import Pulse
 
 
 class Current(NamedTuple):
-    """They are swapped as one, since `read` gives the inputs that this model takes."""
+    """They are swapped as one, since `read` and `sort` give the inputs that this model takes."""
 
     replica: Replica
     read: Read
+    sort: Sort
 
 
 class Serving:
@@ -25,9 +27,10 @@ class Serving:
 
     def swap(self, replica: Replica) -> None:
         model = replica.fold.model
-        read = reader(self._settings, model.manifest.inputs, list(model.heads))
-        model.predict([[""] * len(model.manifest.inputs)])  # loads the compiled code
-        self.current = Current(replica, read)
+        inputs = model.manifest.inputs
+        read = reader(self._settings, inputs, list(model.heads))
+        model.predict([[""] * len(inputs)])  # loads the compiled code
+        self.current = Current(replica, read, sorter(self._settings, inputs, read))
         self.caught_up.set()
 
     def wait(self, pulse: Pulse) -> None:

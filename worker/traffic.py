@@ -7,10 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from classifier.compiled import Doubles, Offsets
-from classifier.head import Head, Verdicts
-from classifier.model import Model, Predicted
+from classifier.verdicts import Predicted, Verdicts
 from worker.clients import interface
-from worker.clients.interface import Record
+from worker.clients.interface import Records
 from worker.metrics import Metrics
 
 _LABELS_EXPORTED = 100  # for each field; the rest count as one
@@ -29,13 +28,13 @@ class Traffic:
         metrics.oldest.set_function(lambda: _age(self._oldest))
         metrics.stalled.set_function(lambda: _age(self._stalled_since))
 
-    def polled(self, records: Sequence[Record]) -> None:
+    def polled(self, records: Records) -> None:
         if records:
-            self._oldest = min([records[0].timestamp, *self._behind.values()])
+            self._oldest = min([records.timestamps[0], *self._behind.values()])
             self._stalled_since = self._stalled_since or _now()
 
-    def done(self, topic: str, records: Sequence[Record], lag: interface.Offsets) -> None:
-        latest = self._behind | {record.partition: record.timestamp for record in records}
+    def done(self, topic: str, records: Records, lag: interface.Offsets) -> None:
+        latest = self._behind | dict(zip(records.partitions, records.timestamps, strict=True))
         self._behind = {partition: at for partition, at in latest.items() if lag.get(partition)}
         self._oldest = min(self._behind.values(), default=None)
         if records or not any(lag.values()):
@@ -46,30 +45,30 @@ class Traffic:
         self._metrics.lag.set(sum(lag.values()))
         self._metrics.records.labels(topic).inc(len(records))
 
-    def answered(self, model: Model, predicted: Predicted, records: Sequence[Record]) -> None:
-        metrics, count = self._metrics, len(records)
-        if self._base != model.identity:  # another model numbers its labels differently
-            self._base = model.identity
+    def answered(self, base: str, predicted: Predicted, timestamps: Sequence[int]) -> None:
+        metrics, count = self._metrics, len(timestamps)
+        if self._base != base:  # another model numbers its labels differently
+            self._base = base
             self._mixes.clear()
-        timestamps = np.array([record.timestamp for record in records])
         metrics.predictions.inc(count)
-        metrics.latency.observe(np.maximum(0, time.time() - timestamps / 1000))
+        metrics.latency.observe(np.maximum(0, time.time() - np.fromiter(timestamps, float) / 1000))
         metrics.unfamiliar.inc(max(0, count - float(predicted.familiar.sum())))
         for field, verdicts in predicted.fields.items():
             auto = int(np.count_nonzero(verdicts.auto))
             metrics.decisions.labels(field, "auto").inc(auto)
             metrics.decisions.labels(field, "review").inc(count - auto)
             metrics.confidence.observe(verdicts.confidence, field)
-            self._count_labels(field, model.heads[field], verdicts)
+            self._count_labels(field, verdicts)
 
-    def _count_labels(self, field: str, head: Head, verdicts: Verdicts) -> None:
+    def _count_labels(self, field: str, verdicts: Verdicts) -> None:
+        labels = verdicts.labels
         columns = verdicts.choice.columns[verdicts.choice.counts > 0, 0]
-        counts = np.bincount(columns, minlength=len(head.labels))
+        counts = np.bincount(columns, minlength=len(labels))
         exported = self._exported[field]
         for column in np.flatnonzero(counts).tolist():
             if len(exported) < _LABELS_EXPORTED:
-                exported.add(head.labels[column])
-            label = head.labels[column] if head.labels[column] in exported else "(other)"
+                exported.add(labels[column])
+            label = labels[column] if labels[column] in exported else "(other)"
             self._metrics.labels.labels(field, label).inc(int(counts[column]))
         self._metrics.label_shift.labels(field).set(self._mixes[field].shift(counts))
 

@@ -9,10 +9,10 @@ from worker.join.term import Term
 publish_and_commit, poll = GroupMember.publish_and_commit, Term._poll
 
 
-def commit_and_publish(member, messages):
-    publish_and_commit(member, [])
+def commit_and_publish(member, messages, ahead):
+    publish_and_commit(member, [], ahead)
     time.sleep(2 if messages else 0)
-    publish_and_commit(member, messages)
+    return publish_and_commit(member, messages, ahead)
 
 
 def poll_and_commit(term):

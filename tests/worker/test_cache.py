@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from worker.clients.interface import Record
+from worker.clients.interface import Record, Records
 from worker.join.cache import Cache
 
 
@@ -13,6 +13,10 @@ from worker.join.cache import Cache
 def cache(tmp_path):
     with closing(Cache(tmp_path / "cache.sqlite")) as cache:
         yield cache
+
+
+def add(cache, records, positions):
+    cache.add(Records.of("predictions", records), positions)
 
 
 def predicted(id_, offset=0, partition=0, **more):
@@ -23,7 +27,7 @@ def predicted(id_, offset=0, partition=0, **more):
 
 def test_it_finds_the_latest_prediction_of_any_id(cache):
     ids = ["'; DROP TABLE predictions; --", "\0", "é", *map(str, range(3000))]
-    cache.add([predicted(id_, 1) for id_ in ids] + [predicted("é", 2)], {0: 3})
+    add(cache, [predicted(id_, 1) for id_ in ids] + [predicted("é", 2)], {0: 3})
     found = cache.find([*ids, "absent"])
     assert {id_: cached.prediction["model"] for id_, cached in found.items()} == {
         id_: "at 2" if id_ == "é" else "at 1" for id_ in ids
@@ -34,14 +38,14 @@ def test_it_finds_the_latest_prediction_of_any_id(cache):
 def test_what_others_wrote_to_the_topic_is_passed_over(cache):
     record = predicted("a")
     odd = [{"key": None}, {"value": None}, {"value": b"\xff"}, {"value": b"{}"}]
-    cache.add([record._replace(**change) for change in odd], {0: 4})
+    add(cache, [record._replace(**change) for change in odd], {0: 4})
     assert cache.find(["a"]) == {}
 
 
 def test_it_keeps_its_position_with_its_rows(tmp_path):
     with closing(Cache(tmp_path / "cache.sqlite")) as cache:
-        cache.add([predicted("a", 0)], {0: 1})
-        cache.add([predicted("b", 1)], {0: 2})
+        add(cache, [predicted("a", 0)], {0: 1})
+        add(cache, [predicted("b", 1)], {0: 2})
         with closing(Cache(tmp_path / "cache.sqlite")) as after_a_crash:
             seen = after_a_crash.positions, after_a_crash.missing({"a", "b"})
             after_a_crash.positions = {}  # so that closing it writes nothing
@@ -52,7 +56,7 @@ def test_it_keeps_its_position_with_its_rows(tmp_path):
 
 def test_it_keeps_no_more_than_the_topic_does_and_forgets_on_request(cache):
     places = {"expired": (0, 0), "kept": (1, 0), "elsewhere": (0, 1), "erased": (1, 1)}
-    cache.add([predicted(id_, *place) for id_, place in places.items()], {0: 2, 1: 2})
+    add(cache, [predicted(id_, *place) for id_, place in places.items()], {0: 2, 1: 2})
     cache.mark_labelled([(id_, "queue") for id_ in places])
     cache.prune({0: 1, 1: 0})
     cache.forget(["erased"])
@@ -62,7 +66,7 @@ def test_it_keeps_no_more_than_the_topic_does_and_forgets_on_request(cache):
 
 def test_audits_count_only_while_people_answer_them(cache):
     ids = list(map(str, range(11)))
-    cache.add([predicted(id_, audit=True) for id_ in ids], {0: 11})
+    add(cache, [predicted(id_, audit=True) for id_ in ids], {0: 11})
     last = cache.find(["10"])["10"].number
     cache.mark_labelled([(id_, "queue") for id_ in ids[:7]])
     assert not cache.audits_are_answered(last)

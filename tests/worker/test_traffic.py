@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from classifier.folder import load
 from tests.tickets import tickets
 from worker import traffic
-from worker.clients.interface import Record
+from worker.clients.interface import Record, Records
 from worker.metrics import Metrics
 
 
@@ -33,14 +33,14 @@ def test_a_histogram_of_batches_counts_each_value(batches):
 
 def test_a_moving_backlog_is_old_but_only_a_stuck_one_is_stalled():
     metrics = Metrics()
-    watch, old = traffic.Traffic(metrics), [record(age=600)]
+    watch, old = traffic.Traffic(metrics), Records.of("documents", [record(age=600)])
     watch.polled(old)
     watch.done("documents", old, {0: 5, 1: 0})
     assert value(metrics, "oldest_waiting_seconds") >= 600
     assert (value(metrics, "stalled_seconds"), value(metrics, "assigned_partitions")) == (0, 2)
-    watch.done("documents", [], {0: 5, 1: 0})
+    watch.done("documents", old[:0], {0: 5, 1: 0})
     assert value(metrics, "stalled_seconds") > 0
-    watch.done("documents", [], {0: 0, 1: 0})
+    watch.done("documents", old[:0], {0: 0, 1: 0})
     assert value(metrics, "oldest_waiting_seconds") == value(metrics, "stalled_seconds") == 0
 
 
@@ -51,7 +51,7 @@ def test_labels_are_bounded_and_a_changed_mix_shows(model, monkeypatch):
 
     def shift_after(batch):
         predicted = loaded.predict([[ticket["title"], ticket["body"]] for ticket in batch])
-        watch.answered(loaded, predicted, [record()] * len(batch))
+        watch.answered(loaded.identity, predicted, [0] * len(batch))
         return value(metrics, "label_shift_ratio", field="queue")
 
     assert shift_after(tickets(10_000)) < 0.01

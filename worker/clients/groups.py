@@ -1,9 +1,6 @@
 """Membership of a consumer group: to share out work, or to choose a leader."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-
-from worker.clients.interface import Message, Offsets, Record, Unavailable
+from worker.clients.interface import Offsets, Output, Records, Unavailable
 from worker.clients.library import Rebalanced
 from worker.clients.reader import TopicReader
 from worker.clients.writer import TopicWriter
@@ -17,30 +14,28 @@ class GroupMember:
         self._exactly_once = exactly_once
         self._committed: Offsets = {}
         self._answered: Offsets = {}  # all before these has its output in Kafka
+        self._before_poll: Offsets = {}
         self._orphans = False  # records were polled from a partition that we have since lost
         self._spent = False
         self._consumer.subscribe(self._on_assign, self._on_revoke)
 
-    def poll(self, limit: int, timeout: float) -> list[Record]:
+    def poll(self, limit: int, timeout: float) -> Records:
         self._begin()
+        self._before_poll = self._reader.positions()
         records = self._reader.poll(limit, timeout)
         self._spent = False
         return records
 
-    def publish_and_commit(self, messages: Sequence[Message]) -> None:
+    def publish_and_commit(self, messages: Output, ahead: bool = False) -> bool:
         self._begin()
-        positions = self._reader.positions()
-        offsets = dict(positions.items() - self._committed.items())
-        if self._exactly_once:
-            self._transact(messages, offsets)
+        positions = self._before_poll if ahead else self._reader.positions()
+        delivered = not self._orphans and self._deliver(messages, positions)
+        if delivered:
+            self._answered.update(positions)
         else:
-            self._writer.publish(messages)
-            with suppress(Rebalanced):  # the next call commits those that are still ours
-                if offsets:
-                    self._consumer.commit(offsets)
-                    self._committed.update(offsets)
-        self._answered = self._reader.positions()
+            self._rewind()
         self._orphans = self._spent = False
+        return delivered
 
     def lag(self) -> Offsets:
         return {
@@ -58,17 +53,24 @@ class GroupMember:
             raise Unavailable("this member has failed")
         self._spent = True
 
-    def _transact(self, messages: Sequence[Message], offsets: Offsets) -> None:
+    def _deliver(self, messages: Output, positions: Offsets) -> bool:
+        offsets = dict(positions.items() - self._committed.items())
         try:
-            if self._orphans:
-                raise Rebalanced
-            if messages or offsets:
+            if not self._exactly_once:
+                self._writer.publish(messages)
+                if offsets:
+                    self._consumer.commit(offsets)
+            elif messages or offsets:
                 self._writer.transact(messages, offsets, self._consumer)
-                self._committed.update(offsets)
-        except Rebalanced:
-            for partition, position in self._reader.positions().items():
-                if position != self._answered[partition]:
-                    self._reader.seek(partition, self._answered[partition])
+        except Rebalanced:  # what was published stands, and the next call commits it
+            return not self._exactly_once
+        self._committed.update(offsets)
+        return True
+
+    def _rewind(self) -> None:
+        for partition, position in self._reader.positions().items():
+            if position != self._answered[partition]:
+                self._reader.seek(partition, self._answered[partition])
 
     def _on_assign(self, partitions: list[int]) -> Offsets:
         committed = self._consumer.committed(partitions)
@@ -85,6 +87,7 @@ class GroupMember:
         positions = self._reader.positions()
         for partition in partitions:
             self._committed.pop(partition, None)
+            self._before_poll.pop(partition, None)
             self._orphans |= positions.get(partition) != self._answered.pop(partition, None)
         self._reader.drop(partitions)
 

@@ -5,8 +5,10 @@ Every call ends within about half a minute in one of three ways: it succeeds, it
 missing right). Only committed records are ever read.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, repeat
+from typing import Any, NamedTuple, Protocol
 
 Headers = Sequence[tuple[str, bytes | None]]
 Offsets = dict[int, int]  # by partition, within one topic
@@ -34,6 +36,48 @@ class Message(NamedTuple):
     partition: int | None = None
 
 
+@dataclass(frozen=True)
+class Records:
+    """One topic's records, as columns. An object for each would cost as much as fetching it."""
+
+    topic: str
+    partitions: Sequence[int] = ()
+    offsets: Sequence[int] = ()
+    timestamps: Sequence[int] = ()
+    keys: Sequence[bytes | None] = ()
+    values: Sequence[bytes | None] = ()
+    headers: Sequence[Headers] = ()
+
+    @classmethod
+    def of(cls, topic: str, records: Iterable[Record]) -> "Records":
+        return cls(topic, *islice(zip(*records, strict=True), 1, None))
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def __iter__(self) -> Iterator[Record]:
+        rows = zip(repeat(self.topic), *self._columns())
+        return map(tuple.__new__, repeat(Record), rows)  # thrice as fast as calling `Record`
+
+    def __getitem__(self, span: slice) -> "Records":
+        return Records(self.topic, *(column[span] for column in self._columns()))
+
+    def _columns(self) -> tuple[Sequence[Any], ...]:
+        return self.partitions, self.offsets, self.timestamps, self.keys, self.values, self.headers
+
+
+class Messages(NamedTuple):
+    """Several for one topic, as columns."""
+
+    topic: str
+    keys: Sequence[bytes]
+    values: Sequence[bytes]
+    headers: Sequence[Headers]
+
+
+Output = Sequence[Message | Messages]
+
+
 class Gap(NamedTuple):
     """Offsets that were gone before we read them. Reading goes on at `resume`.
 
@@ -56,15 +100,18 @@ class Unavailable(Exception):
 class Member(Protocol):
     """A member of a consumer group, with a producer for what it makes of the records."""
 
-    def poll(self, limit: int, timeout: float) -> list[Record]:
+    def poll(self, limit: int, timeout: float) -> Records:
         """Up to `limit` records that are at hand. Waits only while there is none."""
 
-    def publish_and_commit(self, messages: Sequence[Message]) -> None:
+    def publish_and_commit(self, messages: Output, ahead: bool = False) -> bool:
         """Write `messages`, wait until all are acknowledged, then commit all that was polled.
 
-        With exactly-once delivery the two are one transaction. Whatever is not committed
-        because of a rebalance is polled again, here or by the partition's new owner. With
-        nothing to write and nothing new to commit it costs nothing.
+        With `ahead`, the latest poll is not answered yet and stays uncommitted. With
+        exactly-once delivery the two steps are one transaction. With nothing to write and
+        nothing new to commit it costs nothing.
+
+        Returns False if a rebalance came between. Then nothing was written, and all that is
+        unanswered, the latest poll too, is polled again here or by the partition's new owner.
         """
 
     def lag(self) -> Offsets:
@@ -85,7 +132,7 @@ class Election(Protocol):
 class Reader(Protocol):
     """Reads partitions of one topic in order, outside any group."""
 
-    def poll(self, limit: int, timeout: float) -> list[Record]:
+    def poll(self, limit: int, timeout: float) -> Records:
         """As `Member.poll`."""
 
     def positions(self) -> Offsets:
@@ -104,7 +151,7 @@ class Finder(Protocol):
 
 
 class Writer(Protocol):
-    def publish(self, messages: Sequence[Message]) -> None:
+    def publish(self, messages: Output) -> None:
         """Write in order, outside any transaction, and wait until all are acknowledged."""
 
     def close(self) -> None: ...

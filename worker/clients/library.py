@@ -3,12 +3,13 @@
 As in `interface`, a call succeeds or raises `Unavailable` or `Problem`.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple, Protocol
 
 from schemas import limits
 from schemas.errors import Problem
-from worker.clients.interface import Message, Offsets, Record
+from worker.clients.interface import Headers, Message, Messages, Offsets, Output, Records
 
 CLIENT_ID = "streamlabel"
 REQUEST_SECONDS = 8
@@ -24,6 +25,7 @@ BATCH_BYTES = 2**18
 FETCH_BYTES = 2**23
 
 Edge = Literal["start", "end", "written"]
+Fields = tuple[str, bytes | None, bytes | None, Headers, int | None]  # as in `Message`
 OnAssign = Callable[[list[int]], Offsets]
 OnRevoke = Callable[[list[int]], None]
 
@@ -46,7 +48,7 @@ class Role(NamedTuple):
 
 
 class Polled(NamedTuple):
-    records: list[Record]
+    records: Records
     positions: Offsets  # at least of the partitions that moved
     out_of_range: Collection[int] = ()  # these wait for a seek
 
@@ -79,9 +81,9 @@ class Consumer(Protocol):
 
 
 class Producer(Protocol):
-    def publish(self, messages: Sequence[Message]) -> None: ...
+    def publish(self, messages: Output) -> None: ...
 
-    def transact(self, messages: Sequence[Message], offsets: Offsets, consumer: Any) -> None:
+    def transact(self, messages: Output, offsets: Offsets, consumer: Any) -> None:
         """Publish and commit for this library's `consumer`, or abort and raise `Rebalanced`."""
 
     def close(self) -> None: ...
@@ -109,6 +111,17 @@ class Library(Protocol):
     def consumer(self, role: Role) -> Consumer: ...
 
     def producer(self, transactional_id: str | None, batch_bytes: int) -> Producer: ...
+
+
+def each(messages: Output) -> Iterator[Fields]:
+    """The fields of every message, in order."""
+
+    def fields(own: Message | Messages) -> Iterable[Fields]:
+        if isinstance(own, Message):
+            return [own]
+        return zip(repeat(own.topic), own.keys, own.values, own.headers, repeat(None))
+
+    return chain.from_iterable(map(fields, messages))
 
 
 def address(host: str, port: int) -> str:

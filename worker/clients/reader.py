@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 
-from worker.clients.interface import Gap, Offsets, OnGap, Record, Unavailable
+from worker.clients.interface import Gap, Offsets, OnGap, Records, Unavailable
 from worker.clients.library import Consumer
 from worker.clients.topics import Topics
 
@@ -38,19 +38,20 @@ class TopicReader:
         self._positions[partition] = offset
         self.consumer.seek(partition, offset)
 
-    def poll(self, limit: int, timeout: float) -> list[Record]:
+    def poll(self, limit: int, timeout: float) -> Records:
         deadline = time.monotonic() + timeout
         while not (records := self.poll_once(limit, timeout)):
             if (timeout := deadline - time.monotonic()) <= 0:
                 break
         return records
 
-    def poll_once(self, limit: int, timeout: float) -> list[Record]:
+    def poll_once(self, limit: int, timeout: float) -> Records:
         """As `poll`, but it may return early."""
         self._dropped.clear()
         records, positions, out_of_range = self.consumer.poll(limit, min(timeout, QUIET_SECONDS))
         if self._dropped:  # in the middle of this poll, and perhaps given back since
-            records = [record for record in records if record.partition not in self._dropped]
+            kept = (record for record in records if record.partition not in self._dropped)
+            records = Records.of(self.topic, kept)
             for partition in self._dropped & self._positions.keys():
                 self.seek(partition, self._positions[partition])
         steady = self._positions.keys() - self._dropped

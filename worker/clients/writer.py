@@ -1,10 +1,10 @@
 """Writes messages, with a producer that is replaced after any failure."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from schemas.errors import Problem
-from worker.clients.interface import Message, Offsets, Unavailable
+from worker.clients.interface import Offsets, Output, Unavailable
 from worker.clients.library import Consumer, Producer
 from worker.clients.topics import Topics
 
@@ -16,12 +16,12 @@ class TopicWriter:
         self._producer: Producer | None = None
         self._known: set[str] = set()
 
-    def publish(self, messages: Sequence[Message]) -> None:
+    def publish(self, messages: Output) -> None:
         if messages:
             with self._ready_for(messages) as producer:
                 producer.publish(messages)
 
-    def transact(self, messages: Sequence[Message], offsets: Offsets, consumer: Consumer) -> None:
+    def transact(self, messages: Output, offsets: Offsets, consumer: Consumer) -> None:
         with self._ready_for(messages) as producer:
             producer.transact(messages, offsets, consumer)
 
@@ -32,7 +32,7 @@ class TopicWriter:
             producer.close()
 
     @contextmanager
-    def _ready_for(self, messages: Sequence[Message]) -> Iterator[Producer]:
+    def _ready_for(self, messages: Output) -> Iterator[Producer]:
         # A producer would take a missing topic for an outage.
         for topic in {message.topic for message in messages} - self._known:
             self._topics.require(topic)

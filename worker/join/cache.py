@@ -2,27 +2,33 @@
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from schemas.messages import Prediction
-from worker.clients.interface import Offsets, Record
+from worker.clients.interface import Offsets, Records
 
+# Nearly every page is new, and a rollback journal writes those once where a log would twice.
+# `audit` goes by how an audited prediction ends, which saves parsing them all.
 _SCHEMA = """
-PRAGMA journal_mode = WAL;
+PRAGMA page_size = 16384;
+PRAGMA journal_mode = TRUNCATE;
 PRAGMA synchronous = NORMAL;
 PRAGMA cache_size = -16000;
-CREATE TABLE IF NOT EXISTS predictions (id BLOB, value BLOB, part INT, position INT, audit INT);
+CREATE TABLE IF NOT EXISTS predictions (
+    id BLOB, value BLOB, part INT, position INT,
+    audit AS (substr(value, -13) = CAST('"audit":true}' AS BLOB))
+);
 CREATE INDEX IF NOT EXISTS by_id ON predictions (id);
 CREATE INDEX IF NOT EXISTS audited ON predictions (audit) WHERE audit = 1;
 CREATE TABLE IF NOT EXISTS labelled (id BLOB, field TEXT, PRIMARY KEY (id, field)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS positions (part INT PRIMARY KEY, position INT);
 """
 _PREDICTION = TypeAdapter(Prediction)
-_AUDITED = b'"audit":true}'  # how such a prediction ends, which saves parsing them all
 # Many rows go in one statement, because each statement has to win the interpreter's lock back.
 _ROWS_AT_ONCE = 1024
 _SAVE_SECONDS = 5
@@ -41,13 +47,9 @@ class Cache:
         self.positions: Offsets = dict(self._db.execute("SELECT part, position FROM positions"))
         self._save_at = 0.0
 
-    def add(self, records: Sequence[Record], positions: Offsets) -> None:
-        rows = [
-            (key, value, partition, offset, value.endswith(_AUDITED))
-            for _, partition, offset, _, key, value, _ in records
-            if key and value
-        ]
-        self._many("INSERT INTO predictions VALUES {}", rows)
+    def add(self, records: Records, positions: Offsets) -> None:
+        columns = records.keys, records.values, records.partitions, records.offsets
+        self._many("INSERT INTO predictions VALUES {}", *columns)
         self.positions = positions
         if time.monotonic() > self._save_at:
             self._save()
@@ -58,7 +60,7 @@ class Cache:
         found = {}
         for key, number, value in self._many(query, _keys(ids)):
             try:
-                found[key.decode()] = Cached(number, _PREDICTION.validate_json(value))
+                found[key.decode()] = Cached(number, _PREDICTION.validate_json(value or b""))
             except ValidationError:
                 continue  # someone else wrote it to the topic
         return found
@@ -68,8 +70,8 @@ class Cache:
         return ids - {key.decode() for (key,) in self._many(query, _keys(ids))}
 
     def mark_labelled(self, fields: Sequence[tuple[str, str]]) -> None:
-        rows = [(id_.encode(), field) for id_, field in fields]
-        self._many("INSERT OR IGNORE INTO labelled VALUES {}", rows)
+        ids, names = _keys(id_ for id_, _ in fields), [name for _, name in fields]
+        self._many("INSERT OR IGNORE INTO labelled VALUES {}", ids, names)
 
     def is_labelled(self, ticket_id: str, field: str) -> bool:
         query = "SELECT 1 FROM labelled WHERE id = ? AND field = ?"
@@ -113,23 +115,18 @@ class Cache:
         self._db.commit()
         self._save_at = time.monotonic() + _SAVE_SECONDS
 
-    def _many(self, statement: str, rows: Sequence[tuple[Any, ...]]) -> list[Any]:
-        results = []
-        for chunk in _chunks(rows):
-            marks = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
-            values = [value for row in chunk for value in row]
-            results += self._db.execute(statement.format(marks), values).fetchall()
+    def _many(self, statement: str, *columns: Sequence[Any]) -> list[Any]:
+        """Rows go in chunks whose sizes are powers of two, so that few statements are prepared."""
+        results: list[Any] = []
+        rows = zip(*columns, strict=True)
+        left, marks = len(columns[0]), f"({','.join('?' * len(columns))})"
+        while left:
+            size = min(_ROWS_AT_ONCE, 1 << left.bit_length() - 1)
+            values = list(chain.from_iterable(islice(rows, size)))
+            results += self._db.execute(statement.format(",".join([marks] * size)), values)
+            left -= size
         return results
 
 
-def _keys(ids: Collection[str]) -> list[tuple[bytes]]:
-    return [(id_.encode(),) for id_ in ids]
-
-
-def _chunks(rows: Sequence[tuple[Any, ...]]) -> Iterator[Sequence[tuple[Any, ...]]]:
-    """Their sizes are powers of two, so that few statements have to be prepared."""
-    start = 0
-    while left := len(rows) - start:
-        size = min(_ROWS_AT_ONCE, 1 << left.bit_length() - 1)
-        yield rows[start : start + size]
-        start += size
+def _keys(ids: Iterable[str]) -> list[bytes]:
+    return [id_.encode() for id_ in ids]

@@ -41,7 +41,7 @@ class Clerk:
     def file(self, pendings: Sequence[Pending], erasures: Collection[str]) -> int:
         """Put each one's outcome in the outbox, and return how many became examples."""
         journal, outbox = self._context.journal, self._outbox
-        replica, read = self._context.serving.current
+        replica, read, _ = self._context.serving.current
         outbox.messages += [
             journal.message(Erase(ticket=ticket_hash(id_)))
             for id_ in erasures

@@ -37,7 +37,7 @@ class Index:
     def follow(self, timeout: float = 0) -> None:
         records = self.reader.poll(_RECORDS_AT_ONCE, timeout)
         self.cache.add(records, self.reader.positions())
-        self._arrived([record.key for record in records])
+        self._arrived(records.keys)
         self.behind = len(records) > _RECORDS_AT_ONCE // 10
         if time.monotonic() > self._prune_at:
             self.cache.prune(self._cluster.starts(self._topic))

@@ -104,6 +104,17 @@ def test_nothing_is_committed_if_a_write_is_refused(
         assert read_all(cluster, output) == []
 
 
+@either_delivery
+def test_a_poll_taken_ahead_stays_uncommitted(cluster, topic, output, settings, join, delivery):
+    write(cluster, numbered(topic, 30, partition=0))
+    member = join(delivery=delivery)
+    answered, ahead = take(member, 5, limit=1), eventually(lambda: member.poll(1, 0.05))
+    assert member.publish_and_commit(answers(answered, output), ahead=True)
+    assert cluster.committed(settings.group, topic)[0] == 5
+    assert member.publish_and_commit(answers(ahead, output))
+    assert cluster.committed(settings.group, topic)[0] == 6
+
+
 def test_lag_counts_what_is_not_yet_polled(cluster, topic, join):
     write(cluster, numbered(topic, 10, partition=2))
     member = join()
@@ -143,13 +154,16 @@ def test_members_come_and_go_under_load(cluster, topic, output, join, done, clie
         assert len(read_all(cluster, output)) == 3000
 
 
-def test_records_held_over_a_rebalance_are_answered_once(cluster, topic, output, join, done):
+@either_delivery
+def test_records_held_over_a_rebalance_are_answered_once(
+    cluster, topic, output, join, done, delivery
+):
     write(cluster, numbered(topic, 60))
-    first = join(delivery="exactly-once")
+    first = join(delivery=delivery)
     held = take(first, 60)
-    second = join(delivery="exactly-once")
+    second = join(delivery=delivery)
     eventually(lambda: held.extend(first.poll(100, 0.02)) or work(output, second) or second.lag())
-    first.publish_and_commit(answers(held, output))
+    assert not first.publish_and_commit(answers(held, output), ahead=True)
     eventually(lambda: work(output, first, second) or done())
     eventually(lambda: len(read_all(cluster, output)) >= 60)
     assert numbers(read_all(cluster, output)) == list(range(60))

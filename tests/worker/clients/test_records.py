@@ -102,7 +102,7 @@ def test_order_and_limit_hold_over_many_batches(cluster, topic, keep):
     first = eventually(lambda: reader.poll(7, 0.1))
     assert len(first) <= 7
     assert reader.positions() == {0: 10 + len(first)}
-    assert [r.value for r in first + take(reader, 2990 - len(first))] == values[10:]
+    assert [r.value for r in [*first, *take(reader, 2990 - len(first))]] == values[10:]
 
 
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])

@@ -10,7 +10,9 @@ from schemas.errors import Unreadable
 from schemas.messages import Document
 from schemas.settings import Settings
 from tests.worker.reading.records import json_values, record
+from worker.clients.interface import Records
 from worker.reading import explain, reader
+from worker.reading.batches import sorter
 from worker.reading.events import Erasure, Event, Labelling, Skip, Ticket
 
 read = reader(Settings(), ["title", "long body"], ["queue", "urgency"])
@@ -113,3 +115,27 @@ def test_anything_is_an_event_or_unreadable(value, topic):
         assert isinstance(read(record(value, topic)), Event)
     except Unreadable as refusal:
         assert refusal.reason.isidentifier()
+
+
+plain_tickets = st.fixed_dictionaries(
+    {"id": st.text(min_size=1) | st.integers(0, 99), "title": st.text(), "long body": st.text()}
+)
+odd_tickets = st.fixed_dictionaries(
+    {}, optional=dict.fromkeys(["id", "title", "long body", "Title"], st.text() | json_values)
+)
+
+
+@given(st.lists(plain_tickets), st.lists(odd_tickets | json_values | st.binary(), max_size=1))
+def test_a_batch_is_read_as_its_records_are_one_by_one(plain, odd):
+    records, tickets, others = list(map(record, plain + odd)), [], []
+    for own in records:
+        try:
+            event = read(own)
+        except Unreadable as error:
+            event = error
+        (tickets if isinstance(event, Ticket) else others).append((own, event))
+
+    sort = sorter(Settings(), ["title", "long body"], read)
+    sources, ids, texts, rest = sort(Records.of("documents", records))
+    assert list(zip(sources, map(Ticket, ids, map(list, texts)), strict=True)) == tickets
+    assert [(own, why.reason) for own, why in rest] == [(own, why.reason) for own, why in others]

@@ -11,7 +11,7 @@ from kafka.structs import MemberState, OffsetAndMetadata
 from kafka.util import Timer
 
 from worker.clients import library
-from worker.clients.interface import Offsets
+from worker.clients.interface import Offsets, Records
 from worker.clients.kafka_python.connection import open_client, translated
 from worker.clients.kafka_python.fetcher import PromptFetcher
 from worker.clients.library import Action, OnAssign, OnRevoke, Polled, Rebalanced, Role
@@ -103,7 +103,8 @@ class Consumer:
         self._report_changes()
         states = self._client._subscription.assignment
         positions = {place.partition: state.position.offset for place, state in states.items()}
-        return Polled(list(chain.from_iterable(fetched.values())), positions, out_of_range)
+        records = Records.of(self._topic, chain.from_iterable(fetched.values()))
+        return Polled(records, positions, out_of_range)
 
     def highwater(self, partition: int) -> int:
         return self._client.highwater(self._place(partition)) or -1

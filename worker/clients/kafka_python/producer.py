@@ -3,7 +3,7 @@
 import random
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -13,10 +13,10 @@ from kafka.record.memory_records import MemoryRecordsBuilder
 from murmurhash2 import murmurhash2
 
 from worker.clients import library
-from worker.clients.interface import Message, Offsets
+from worker.clients.interface import Offsets, Output
 from worker.clients.kafka_python.connection import open_client, translated
 from worker.clients.kafka_python.consumer import Consumer
-from worker.clients.library import PATIENCE_SECONDS, Action, Rebalanced
+from worker.clients.library import PATIENCE_SECONDS, Action, Fields, Rebalanced
 
 JAVA_SEED = 0x9747B28C
 
@@ -49,7 +49,7 @@ class Producer:
         self._transactions = self._client._transaction_manager if transactional_id else None
         self._initialised = self._in_transaction = False
 
-    def publish(self, messages: Sequence[Message]) -> None:
+    def publish(self, messages: Output) -> None:
         batches = [
             batch
             for place, share in self._partition(messages).items()
@@ -68,7 +68,7 @@ class Producer:
                 if error_of_record:
                     raise error_of_record(0)
 
-    def transact(self, messages: Sequence[Message], offsets: Offsets, consumer: Consumer) -> None:
+    def transact(self, messages: Output, offsets: Offsets, consumer: Consumer) -> None:
         membership = consumer.membership()
         action = Action("commit a transaction", group=membership.group_id)
         transactions: Any = self._transactions
@@ -97,14 +97,14 @@ class Producer:
         self._client.flush = lambda timeout: None  # it would raise, and leave the thread running
         self._client.close(timeout=0)
 
-    def _partition(self, messages: Sequence[Message]) -> dict[tuple[str, int], list[Message]]:
+    def _partition(self, messages: Output) -> dict[tuple[str, int], list[Fields]]:
         counts = {}
         for topic in {message.topic for message in messages}:
             with translated(Action("write to", topic)):
                 counts[topic] = len(self._client.partitions_for(topic))
         anywhere = random.getrandbits(31)
         shares = defaultdict(list)
-        for message in messages:
+        for message in library.each(messages):
             topic, key, _, _, partition = message
             if partition is None:
                 spread = anywhere if key is None else murmurhash2(key, JAVA_SEED) & 0x7FFFFFFF
@@ -133,7 +133,7 @@ class Producer:
             raise errors.KafkaTimeoutError
 
 
-def _pack(place: Any, messages: list[Message], batch_bytes: int) -> Iterator[Any]:
+def _pack(place: Any, messages: list[Fields], batch_bytes: int) -> Iterator[Any]:
     now = int(time.time() * 1000)
     records = None
     for _, key, value, headers, _ in messages:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from operator import methodcaller
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import confluent_kafka
@@ -10,12 +10,13 @@ from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartiti
 
 from schemas.settings import Settings
 from worker.clients import library
-from worker.clients.interface import Headers, Offsets, Record, Unavailable
+from worker.clients.interface import Headers, Offsets, Records, Unavailable
 from worker.clients.library import Action, OnAssign, OnRevoke, Polled, Rebalanced, Role
 from worker.clients.librdkafka.connection import Connection
 
 QUEUE_BYTES = 2**24
 
+_Message: Any = confluent_kafka.Message
 _OUT_OF_RANGE = {KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION}
 # On a key that is not UTF-8, `headers` returns with an error pending. Called directly, that can
 # surface in any later line; called this way, it surfaces at once.
@@ -132,22 +133,35 @@ class Consumer:
         return {place.partition: place.offset for place in places if place.offset >= 0}
 
     def _unpack(self, messages: list[Any]) -> Polled:
-        records, positions, out_of_range = [], {}, []
-        topic, make = self._topic, Record._make
-        for message in messages:
-            partition, offset = message.partition(), message.offset()
-            if (error := message.error()) is None:
-                try:
-                    headers: Headers = _headers_of(message) or ()
-                except (UnicodeDecodeError, SystemError):
-                    headers = ()
-                time, key, value = message.timestamp()[1], message.key(), message.value()
-                records.append(make((topic, partition, offset, time, key, value, headers)))
-                positions[partition] = offset + 1
-            elif error.code() == KafkaError._PARTITION_EOF:
-                positions[partition] = offset
+        """A column at a time, which keeps the loops over records out of the interpreter."""
+        events = []
+        if any(map(_Message.error, messages)):
+            events = [message for message in messages if message.error() is not None]
+            messages = [message for message in messages if message.error() is None]
+        columns = _Message.partition, _Message.offset, _Message.key, _Message.value
+        partitions, offsets, keys, values = (list(map(column, messages)) for column in columns)
+        times = list(map(itemgetter(1), map(_Message.timestamp, messages)))
+        records = Records(self._topic, partitions, offsets, times, keys, values, _headers(messages))
+
+        positions = {p: last + 1 for p, last in dict(zip(partitions, offsets, strict=True)).items()}
+        out_of_range = []
+        for event in events:
+            partition, error = event.partition(), event.error()
+            if error.code() == KafkaError._PARTITION_EOF:
+                positions[partition] = max(event.offset(), positions.get(partition, 0))
             elif error.code() in _OUT_OF_RANGE:
                 out_of_range.append(partition)
             elif self.group or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
                 raise KafkaException(error)
         return Polled(records, positions, out_of_range)
+
+
+def _headers(messages: list[Any]) -> list[Headers]:
+    """A message has none if one of its header keys is not UTF-8."""
+    found: list[Headers] = []
+    for message in messages:
+        try:
+            found.append(_headers_of(message) or ())
+        except (UnicodeDecodeError, SystemError):  # asking again would give a corrupt list
+            found.append(())
+    return found

@@ -1,6 +1,5 @@
 """Writing and transactions, through librdkafka."""
 
-from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from threading import Thread
@@ -10,7 +9,7 @@ import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException
 
 from worker.clients import library
-from worker.clients.interface import Message, Offsets
+from worker.clients.interface import Offsets, Output
 from worker.clients.library import CONNECT, PATIENCE_SECONDS, Action, Rebalanced
 from worker.clients.librdkafka.connection import Connection
 from worker.clients.librdkafka.consumer import Consumer
@@ -47,11 +46,11 @@ class Producer:
         with self._translated(CONNECT):
             self._client: Any = confluent_kafka.Producer(config)
 
-    def publish(self, messages: Sequence[Message]) -> None:
+    def publish(self, messages: Output) -> None:
         produce = self._client.produce
         topic, error = "", None
         try:
-            for topic, key, value, headers, partition in messages:
+            for topic, key, value, headers, partition in library.each(messages):
                 if headers or partition is not None:
                     where = -1 if partition is None else partition
                     produce(topic, value, key, where, headers=list(headers))
@@ -69,7 +68,7 @@ class Producer:
             if error:
                 raise KafkaException(error)
 
-    def transact(self, messages: Sequence[Message], offsets: Offsets, consumer: Consumer) -> None:
+    def transact(self, messages: Output, offsets: Offsets, consumer: Consumer) -> None:
         membership = consumer.membership()
         action = Action("commit a transaction", group=consumer.group)
         try:
