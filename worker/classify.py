@@ -13,7 +13,7 @@ from worker.reading.events import Skip
 from worker.supervisor import Pulse
 from worker.traffic import Traffic
 
-_FEWEST, _MOST = 16, 5000  # records to ask for
+_FEWEST, _MOST = 16, 10_000  # records to ask for
 _BATCH_SECONDS = 0.1  # of scoring
 _BUSY = 200  # records in a batch
 _PIECE_BYTES = 2**19  # its text and answers stay in the processor's cache

@@ -9,7 +9,7 @@ from worker.clients.interface import Offsets, Record, Unavailable
 from worker.clients.library import PATIENCE_SECONDS
 from worker.clients.reader import TopicReader
 
-SCAN_RECORDS = 1000  # passing over this many costs about as much as one seek
+SCAN_RECORDS = 250  # passing over this many costs about as much as one seek
 
 
 class TopicFinder:

@@ -49,7 +49,9 @@ class Cache:
 
     def add(self, records: Records, positions: Offsets) -> None:
         columns = records.keys, records.values, records.partitions, records.offsets
-        self._many("INSERT INTO predictions VALUES {}", *columns)
+        self._many(
+            "INSERT INTO predictions SELECT * FROM (VALUES {}) WHERE column2 > x''", *columns
+        )
         self.positions = positions
         if time.monotonic() > self._save_at:
             self._save()
@@ -60,7 +62,7 @@ class Cache:
         found = {}
         for key, number, value in self._many(query, _keys(ids)):
             try:
-                found[key.decode()] = Cached(number, _PREDICTION.validate_json(value or b""))
+                found[key.decode()] = Cached(number, _PREDICTION.validate_json(value))
             except ValidationError:
                 continue  # someone else wrote it to the topic
         return found

@@ -14,7 +14,7 @@ from worker.clients.interface import Headers, Offsets, Records, Unavailable
 from worker.clients.library import Action, OnAssign, OnRevoke, Polled, Rebalanced, Role
 from worker.clients.librdkafka.connection import Connection
 
-QUEUE_BYTES = 2**24
+QUEUE_BYTES, QUEUE_RECORDS = 2**24, 20_000  # fetched ahead
 
 _Message: Any = confluent_kafka.Message
 _OUT_OF_RANGE = {KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION}
@@ -46,7 +46,8 @@ class Consumer:
             "fetch.wait.max.ms": 1 if role.seeks else 100,
             "fetch.max.bytes": library.FETCH_BYTES,
             "max.partition.fetch.bytes": role.partition_fetch_bytes,
-            "queued.max.messages.kbytes": (2**20 if role.seeks else QUEUE_BYTES) // 1024,
+            "queued.max.messages.kbytes": QUEUE_BYTES // 1024,
+            "queued.min.messages": 1 if role.seeks else QUEUE_RECORDS,
             "fetch.queue.backoff.ms": 1 if role.seeks else 10,
             "fetch.error.backoff.ms": 100,
         }
