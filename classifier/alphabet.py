@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classifier.compiled import Bytes, Ints, at, inlined, kernel
+from classifier.vector import BITS, lowest, within
 
 # A letter is a code point with flags above it. Anything that separates words is SPACE.
 SPACE = 0
@@ -22,6 +23,7 @@ LETTER = 4 << FLAGS  # all but SPACE. One that is not JOINING, such as an ideogr
 _TABLE_SIZE = 0x20000  # above are rare ideographs, then invisible and private characters
 _LAST_IDEOGRAPH = 0x3FFFF
 MOST_LETTERS_A_BYTE = 6
+_SHORT_RUN = 8
 
 _WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 # People often leave these marks out. In other scripts a mark is a vowel, and stays.
@@ -89,6 +91,12 @@ def spell(text: Bytes, alphabet: Alphabet, letters: Ints, origins: Ints) -> int:
     starts, table = alphabet
     count = byte = 0
     while byte < len(text):
+        plain = lowest(within(text, byte, 255, 0x80, 255)) if byte + BITS <= len(text) else 0
+        if plain > _SHORT_RUN:  # of ASCII: all the bytes are written, and only those are kept
+            for ahead in range(byte, byte + BITS):
+                count = _write(letters, origins, count, table[at(text[at(ahead)] & 0x7F)], ahead)
+            count, byte = count - BITS + plain, byte + plain
+            continue
         point = np.int64(text[at(byte)])
         if point < 0x80:  # each ASCII character is one letter, so it is its own start
             count = _write(letters, origins, count, table[at(point)], byte)

@@ -12,7 +12,7 @@ from classifier.alphabet import MOST_LETTERS_A_BYTE, Alphabet, spell
 from classifier.cleaning import Cleaner, Packed
 from classifier.compiled import Floats, Hashes, Ints, Keys, Offsets, at, compiled, kernel
 from classifier.tokens import Tokens
-from classifier.vocabulary import Slots, Vocabulary, expect, look_up
+from classifier.vocabulary import Slots, Vocabulary, expect, find
 from schemas.cleaning import Cleaning
 from schemas.features import Block, Features, Weighting
 
@@ -109,7 +109,7 @@ def _seed(block: Block) -> int:
 @compiled
 def _room(size: int, blocks: NDArray[Any], spans: bool | np.bool_) -> tuple[Ints, Ints, Tokens]:
     """Scratch space for a text of up to `size` bytes. What is not touched costs nothing."""
-    letters = MOST_LETTERS_A_BYTE * size + 2
+    letters = MOST_LETTERS_A_BYTE * size + 2 + tokens.OVERRUN
     keys = 0
     for block in blocks:
         keys = max(keys, letters * (block["longest"] + 1))
@@ -136,10 +136,10 @@ def _tokenize(letters: Ints, block: Any, room: Tokens) -> int:
 
 
 @kernel
-def _count(found: Keys, table: Hashes, slots: Slots, keys: Keys) -> int:
-    """Write each distinct key in order of appearance, and its count over the start of `found`.
+def _count(found: Keys, table: Hashes, slots: Slots) -> int:
+    """Count each key in `table`, which was zeros. An entry is a key with its count above it.
 
-    `table` is zeros before and after. In between, an entry is a key with its count above it.
+    The entries' places go over the start of `found`, in order of appearance. Returns how many.
     """
     last = 255
     while last < _SPARSENESS * len(found):
@@ -155,29 +155,31 @@ def _count(found: Keys, table: Hashes, slots: Slots, keys: Keys) -> int:
         found[at(distinct)] = place
         distinct += entry == 0
         expect(slots, key)
-    for index in range(distinct):
-        place = at(found[at(index)])
-        keys[at(index)], found[at(index)] = table[place] & _KEY, table[place] >> _KEY_BITS
-        table[place] = 0
     return distinct
 
 
 @kernel
-def _weigh(counts: Keys, rows: Ints, weighting: int, values: Floats) -> tuple[float, float]:
-    """Turn `values` from IDFs into weights. Returns their norm, and the share that is known."""
+def _weigh(
+    places: Keys, table: Hashes, slots: Slots, weighting: int, out: tuple[Keys, Ints, Floats]
+) -> tuple[float, float]:
+    """Empty `table` into features. Returns their values' norm, and the share that is known."""
+    keys, rows, values = out
     total = squares = known = np.float32(0)
     for index in range(len(values)):
-        count = counts[at(index)]
+        place = at(places[at(index)])
+        key, count = table[place] & _KEY, table[place] >> _KEY_BITS
+        table[place] = 0
+        row, idf = find(slots, key)
         if weighting != _TFIDF:
             value = np.float32(1 if weighting == _BINARY else count)
         elif count < len(_SUBLINEAR):
-            value = values[at(index)] * _SUBLINEAR[count]
+            value = idf * _SUBLINEAR[count]
         else:
-            value = values[at(index)] * np.float32(1 + np.log(count))
-        values[at(index)] = value
+            value = idf * np.float32(1 + np.log(count))
+        keys[at(index)], rows[at(index)], values[at(index)] = key, row, value
         total += value
         squares += value * value
-        known += value * np.float32(1 + (rows[at(index)] >> 31))
+        known += value * np.float32(1 + (row >> 31))
     return float(total if weighting == _L1 else np.sqrt(squares)), float(known / total)
 
 
@@ -235,11 +237,10 @@ def _featurize(
                 keys = _grown(keys, needed)
                 rows = _grown(rows.view(np.uint32), needed).view(np.int32)
                 values = _grown(values.view(np.uint32), needed).view(np.float32)
-            start, end = end, end + _count(found, table, slots, keys[end:])
-            own_rows, own = rows[start:end], values[start:end]
-            look_up(slots, keys[start:end], own_rows, own)
-            own_norm, own_known = _weigh(found, own_rows, weighting, own)
-            _scale(own, block["weight"] / own_norm)
+            start, end = end, end + _count(found, table, slots)
+            own = keys[start:end], rows[start:end], values[start:end]
+            own_norm, own_known = _weigh(found, table, slots, weighting, own)
+            _scale(values[start:end], block["weight"] / own_norm)
             norm += block["weight"] if weighting == _L1 else block["weight"] ** 2
             if block["kind"] == _WORDS:
                 known += own_known

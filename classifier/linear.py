@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classifier.compiled import Doubles, Floats, Ints, Offsets, at, compiled, inlined, kernel
-from classifier.vector import AHEAD, add_row, padded, prefetch_row
+from classifier.vector import LANES, add_scaled, load, padded, prefetch, store
 
 UNUSED = -1
+_AHEAD = 16  # how many features early to ask for memory
 
 
 class Linear(NamedTuple):
@@ -37,12 +38,23 @@ class Linear(NamedTuple):
 def gather(weights: Floats, rows: Ints, values: Floats, scores: Floats) -> None:
     """Add one ticket's weighted rows to `scores`. Features without a row add nothing."""
     width = weights.shape[1]
-    for index in range(-AHEAD, len(rows) if len(weights) else 0):
-        if index + AHEAD < len(rows):
-            prefetch_row(weights, rows[at(index + AHEAD)], width)
-        if index >= 0:
+    last = width - LANES
+    # Four sums at a time stay in registers. In a narrow row the spare ones repeat the last.
+    for a in range(0, width if len(weights) else 0, 4 * LANES):
+        b, c, d = min(a + LANES, last), min(a + 2 * LANES, last), min(a + 3 * LANES, last)
+        sum_a, sum_b = load(scores, a), load(scores, b)
+        sum_c, sum_d = load(scores, c), load(scores, d)
+        for index in range(len(rows)):
+            coming = rows[at(min(index + _AHEAD, len(rows) - 1))] * width
+            prefetch(weights, coming + a)
+            prefetch(weights, coming + d + LANES - 1)
             row, value = _or_nothing(rows[at(index)], values[at(index)])
-            add_row(scores, 0, weights, row, value, width)
+            sum_a = add_scaled(sum_a, load(weights, row * width + a), value)
+            sum_b = add_scaled(sum_b, load(weights, row * width + b), value)
+            sum_c = add_scaled(sum_c, load(weights, row * width + c), value)
+            sum_d = add_scaled(sum_d, load(weights, row * width + d), value)
+        for lane, total in ((a, sum_a), (b, sum_b), (c, sum_c), (d, sum_d)):
+            store(scores, lane, total)
 
 
 @inlined
@@ -54,9 +66,12 @@ def _or_nothing(row: int, value: float) -> tuple[int, Any]:
 @kernel
 def scatter(weights: Floats, rows: Ints, values: Floats, change: Floats) -> None:
     """Add `change`, in proportion to each feature's value, to one ticket's rows."""
+    width = weights.shape[1]
     for index in range(len(rows)):
-        if rows[at(index)] >= 0:
-            add_row(weights, rows[at(index)], change, 0, values[at(index)], weights.shape[1])
+        row, value = rows[at(index)], values[at(index)]
+        for lane in range(0, width if row >= 0 else 0, LANES):
+            place = row * width + lane
+            store(weights, place, add_scaled(load(weights, place), load(change, lane), value))
 
 
 @kernel

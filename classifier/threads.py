@@ -14,7 +14,7 @@ from typing import TypeVar
 
 TICKETS_A_PIECE = 500  # their text and answers stay in the processor's cache
 
-_MALLOC = {-1: 16 * 2**20, -3: 4 * 2**20, -8: 1}  # trim threshold, mmap threshold, arenas
+_MALLOC = {-1: 64 * 2**20, -3: 8 * 2**20, -8: 1}  # trim threshold, mmap threshold, arenas
 
 _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")

@@ -3,19 +3,22 @@
 Hashing needs no dictionary, so a correction can teach a word that training never saw. Stored
 models hold these keys: changing how they are made means a new model format.
 
-Where a word ends is a branch that no processor can predict. So these loops do the same work
-for every letter: they always write, and move on only if what they wrote is wanted.
+Where a word ends is a branch that no processor can predict. So these loops work in even
+strides: they always write, and move on only past what is wanted.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from classifier.alphabet import FLAGS, JOINING, SPACE
+from classifier.alphabet import JOINING, LETTER, MARK, SPACE
 from classifier.compiled import Hashes, Ints, Keys, at, inlined, kernel
+from classifier.vector import BITS, lowest, ones, within
 
 PREFIXES = (3, 5)  # they stand in for a stemmer, in any language
+OVERRUN = 16  # how far past the last letter, or the last word, a stride may reach
 
+_STRIDE = 8  # letters, which is enough for most words
 _PRIME = np.uint64(0x9E3779B97F4A7C15)
 _STIRRER = np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
@@ -55,7 +58,9 @@ def words(
 ) -> int:
     """Runs of words. Where a script has no spaces, each character is a word."""
     states, starts, ends = tokens.states, tokens.word_starts, tokens.word_ends
-    found = _find_words(letters, tokens)
+    found = _find_words(letters, starts, ends)
+    for word in range(found):
+        _hash_word(letters, starts[at(word)], ends[at(word)], states)
     count = 0
     for size in PREFIXES:
         for word in range(found if prefixes else 0):
@@ -73,21 +78,40 @@ def words(
 
 
 @kernel
-def _find_words(letters: Ints, tokens: Tokens) -> int:
-    """Fill in the states, starts and ends of `tokens`, and return the number of words."""
-    opened = closed = before = 0
-    state = at(0)
-    for index in range(len(letters)):
-        flags = letters[at(index)] >> FLAGS
-        # Both are JOINING, or this is a MARK after a LETTER.
-        carried = ((flags & before) | (flags >> 1 & before >> 2)) & 1
-        state = extend(state & at(-carried), letters[at(index)])
-        tokens.states[at(index)] = state
-        tokens.word_starts[at(opened)] = tokens.word_ends[at(closed)] = index
-        opened += (flags >> 2) - carried
-        closed += (before >> 2) - carried
-        before = flags
+def _find_words(letters: Ints, starts: Ints, ends: Ints) -> int:
+    """Write where each word starts and ends, and return how many there are."""
+    opened = closed = 0
+    was_letter = was_joining = at(0)
+    for first in range(0, len(letters), BITS):
+        letter = within(letters, first, LETTER, LETTER, LETTER)
+        joining = within(letters, first, JOINING, JOINING, JOINING)
+        mark = within(letters, first, MARK, MARK, MARK)
+        after_letter, after_joining = letter << at(1) | was_letter, joining << at(1) | was_joining
+        carried = joining & after_joining | mark & after_letter
+        opened = _append_places(starts, opened, letter & ~carried, first)
+        closed = _append_places(ends, closed, after_letter & ~carried, first)
+        was_letter, was_joining = letter >> at(BITS - 1), joining >> at(BITS - 1)
     return closed
+
+
+@inlined
+def _append_places(places: Ints, count: int, bits: np.uint64, first: int) -> int:
+    end: int = count + ones(bits)
+    while count < end:
+        for step in range(OVERRUN):
+            places[at(count + step)] = first + lowest(bits)
+            bits &= bits - at(1)
+        count += OVERRUN
+    return end
+
+
+@inlined
+def _hash_word(letters: Ints, start: int, end: int, states: Hashes) -> None:
+    state, first = at(0), np.int64(start)
+    while first < end:
+        for step in range(_STRIDE):
+            state = states[at(first + step)] = extend(state, letters[at(first + step)])
+        first += _STRIDE
 
 
 @kernel

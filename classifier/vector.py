@@ -1,8 +1,10 @@
-"""Two processor instructions that numba has no word for.
+"""Processor instructions that numba has no word for. LLVM finds each processor's own.
 
-Scoring and learning spend their time adding short rows of a large matrix, picked at random.
-Left to itself the compiler neither fetches those rows ahead nor treats so few numbers as one
-vector, which together cost a factor of three.
+Scoring and learning add short rows of a large matrix, picked at random. Left to itself the
+compiler neither fetches those ahead nor keeps their sum in registers. Reading text is looking
+for a few kinds of character, which 64 at a time needs no branch that could be guessed wrong.
+
+Arrays are contiguous, and indices flat.
 """
 
 from typing import Any
@@ -10,66 +12,120 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
-
-from classifier.compiled import Floats, inlined
+from numba.extending import intrinsic, models, register_model
 
 LANES = 8  # every row of weights is padded to a multiple of this
-AHEAD = 16  # how many features early to ask for memory
+BITS = 64
+
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _Lanes(types.Type):  # type: ignore[misc]
+    """LANES floats in a register."""
+
+
+_LANES = _Lanes("Lanes")
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
 def padded(width: int) -> int:
     return max(LANES, -(-width // LANES) * LANES)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+def _pointer(context: Any, builder: Any, kind: Any, values: Any, to: Any) -> Any:
+    """`values` begin with an array and an index into it."""
+    item = builder.gep(context.make_array(kind)(context, builder, values[0]).data, [values[1]])
+    return builder.bitcast(item, to.as_pointer())
+
+
+def _repeated(builder: Any, value: Any, count: int) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, count)(None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(cgutils.int32_t, count)(None))
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask for the item at a flat index to be brought into the cache."""
+    """Ask for an item to be brought into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, array, *values)
+        address = _pointer(context, builder, array, values, cgutils.int8_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         read_keep_data = [cgutils.int32_t(flag) for flag in (0, 3, 1)]
-        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *read_keep_data])
+        builder.call(function, [address, *read_keep_data])
 
     return types.void(array, types.int64), emit
 
 
-def _add_lanes(_: Any, target: Any, to: Any, source: Any, start: Any, scale: Any) -> Any:
-    """target[to : to + LANES] += scale * source[start : start + LANES], by flat index."""
+def _load(_: Any, array: Any, index: Any) -> Any:
+    """array[index : index + LANES]"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, values, _VECTOR), align=4)
+
+    return _LANES(array, types.int64), emit
+
+
+def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """array[index : index + LANES] = lanes"""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        lanes = ir.VectorType(ir.FloatType(), LANES)
-        into, out_of = (
-            builder.bitcast(_address(context, builder, kind, *pair), lanes.as_pointer())
-            for kind, pair in ((target, values[0:2]), (source, values[2:4]))
-        )
-        scales = lanes(None)
-        for lane in range(LANES):
-            scales = builder.insert_element(scales, values[4], cgutils.int32_t(lane))
-        product = builder.fmul(scales, builder.load(out_of, align=4))
-        builder.store(builder.fadd(builder.load(into, align=4), product), into, align=4)
+        builder.store(values[2], _pointer(context, builder, array, values, _VECTOR), align=4)
 
-    return types.void(target, types.int64, source, types.int64, types.float32), emit
+    return types.void(array, types.int64, _LANES), emit
+
+
+def _add_scaled(_: Any, total: Any, lanes: Any, scale: Any) -> Any:
+    """total + scale * lanes, rounded twice so that every processor agrees."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        total, lanes, scale = values
+        return builder.fadd(total, builder.fmul(_repeated(builder, scale, LANES), lanes))
+
+    return _LANES(_LANES, _LANES, types.float32), emit
+
+
+def _within(_: Any, array: Any, index: Any, keep: Any, least: Any, most: Any) -> Any:
+    """Bit `i` of the result says whether `least <= array[index + i] & keep <= most`.
+
+    `index` is within the array. Items past its end count as zeros.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = ir.VectorType(context.get_value_type(array.dtype), BITS)
+        source = _pointer(context, builder, array, values, vector)
+        left = builder.sub(context.make_array(array)(context, builder, values[0]).nitems, values[1])
+        short = builder.icmp_signed("<", left, left.type(BITS))
+        spare = cgutils.alloca_once(builder, vector)
+        with builder.if_then(short):
+            builder.store(vector(None), spare)
+            cgutils.raw_memcpy(builder, spare, source, left, array.dtype.bitwidth // 8)
+        items = builder.load(builder.select(short, spare, source), align=1)
+        keep, least, most = (_repeated(builder, value, BITS) for value in values[2:])
+        above = builder.sub(builder.and_(items, keep), least)
+        inside = builder.icmp_unsigned("<=", above, builder.sub(most, least))
+        return builder.bitcast(inside, ir.IntType(BITS))
+
+    return types.uint64(array, types.int64, *[array.dtype] * 3), emit
+
+
+def _lowest(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set, or BITS."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), emit
+
+
+def _ones(_: Any, bits: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.uint64), lambda _, builder, __, values: builder.ctpop(values[0])
 
 
 prefetch: Any = intrinsic(_prefetch)
-add_lanes: Any = intrinsic(_add_lanes)
-
-
-@inlined
-def add_row(target: Floats, to: int, source: Floats, row: int, scale: float, width: int) -> None:
-    """Add `scale` times row `row` of `source` to row `to` of `target`."""
-    for lane in range(0, width, LANES):
-        add_lanes(target, to * width + lane, source, row * width + lane, scale)
-
-
-@inlined
-def prefetch_row(matrix: Floats, row: int, width: int) -> None:
-    for lane in range(0, width, 16):  # a cache line of float32
-        prefetch(matrix, row * width + lane)
-    prefetch(matrix, row * width + width - 1)
+load: Any = intrinsic(_load)
+store: Any = intrinsic(_store)
+add_scaled: Any = intrinsic(_add_scaled)
+within: Any = intrinsic(_within)
+lowest: Any = intrinsic(_lowest)
+ones: Any = intrinsic(_ones)

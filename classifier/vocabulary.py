@@ -38,8 +38,8 @@ class Vocabulary:
         self._size = _insert(self.slots, self._size, keys, idf)
 
     def rows(self, keys: Keys) -> Ints:
-        rows, idf = np.empty(len(keys), np.int32), np.empty(len(keys), np.float32)
-        look_up(self.slots, keys, rows, idf)
+        rows = np.empty(len(keys), np.int32)
+        _look_up(self.slots, keys, rows)
         return rows
 
     def entries(self) -> tuple[Keys, Floats]:
@@ -57,10 +57,10 @@ class Vocabulary:
 
 
 @inlined
-def _find(slots: Slots, key: np.uint32) -> np.uint64:
+def _place(slots: Slots, key: np.uint32) -> np.uint64:
     """The slot that holds `key`, or the free one where it belongs."""
     last = len(slots) - 1
-    slot = int(key & last)
+    slot = np.int64(key) & last
     # One product where `and` would be two branches, the first of them unpredictable.
     while at(slots[at(slot)]["key"] ^ key) * at(slots[at(slot)]["row"] - UNKNOWN):
         slot = (slot + 1) & last
@@ -70,7 +70,7 @@ def _find(slots: Slots, key: np.uint32) -> np.uint64:
 @kernel
 def _insert(slots: Slots, size: int, keys: Keys, idf: Floats) -> int:
     for index, key in enumerate(keys):
-        slot = slots[_find(slots, key)]
+        slot = slots[_place(slots, key)]
         if slot["row"] == UNKNOWN:
             slot["key"], slot["row"], slot["idf"] = key, size, idf[index]
             size += 1
@@ -79,12 +79,18 @@ def _insert(slots: Slots, size: int, keys: Keys, idf: Floats) -> int:
 
 @inlined
 def expect(slots: Slots, key: Any) -> None:
-    """Start to fetch what `look_up` will read."""
+    """Start to fetch what `find` will read."""
     prefetch(slots, np.int64(key) & (len(slots) - 1))
 
 
+@inlined
+def find(slots: Slots, key: Any) -> tuple[int, float]:
+    """A key's row and IDF."""
+    slot = slots[_place(slots, key)]
+    return slot["row"], slot["idf"]
+
+
 @kernel
-def look_up(slots: Slots, keys: Keys, rows: Ints, idf: Floats) -> None:
+def _look_up(slots: Slots, keys: Keys, rows: Ints) -> None:
     for index in range(len(keys)):
-        slot = slots[_find(slots, keys[at(index)])]
-        rows[at(index)], idf[at(index)] = slot["row"], slot["idf"]
+        rows[at(index)] = find(slots, keys[at(index)])[0]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classifier.cleaning import markup, replies, scan, words
+from classifier.cleaning import cues, markup, masks, replies, words
 from classifier.cleaning.words import stop_words
-from classifier.compiled import Bytes, Flags, Offsets
+from classifier.compiled import Bytes, Flags, Offsets, at, kernel
 from schemas import limits
 from schemas.cleaning import Cleaning
 
@@ -28,23 +28,38 @@ class Packed(NamedTuple):
 class Cleaner:
     def __init__(self, cleaning: Cleaning) -> None:
         self._cleaning = cleaning
-        self._heads = scan.trie(cue.encode() for cue in replies.LINE_STARTS)
-        self._tails = scan.trie(cue.encode()[::-1] for cue in replies.LINE_ENDS)
+        self._heads = cues.trie({cue.encode(): flag for cue, flag in replies.LINE_STARTS.items()})
+        self._tails = cues.trie({c.encode()[::-1]: flag for c, flag in replies.LINE_ENDS.items()})
         self._reduce = words.reducer(cleaning)
 
     def __call__(self, texts: Sequence[str]) -> Packed:
         packed = _pack(texts)
-        escaped, mail = np.zeros((2, len(texts)), np.bool_)
+        escaped = np.zeros(len(texts), np.bool_)
         if self._cleaning.html:
             markup.strip_tags(*packed, escaped)
-        scan.cut(*packed, limits.TEXT_CHARACTERS)
+        _cut(*packed, limits.TEXT_CHARACTERS)
         packed = _rewrite(packed, escaped, markup.unescape)
-        scan.scan(*packed, self._cleaning.masks, self._heads, self._tails, mail)
+        if self._cleaning.masks:
+            masks.mask(*packed)
         if self._cleaning.replies:
-            packed = _rewrite(packed, mail, replies.without_replies)
+            found = cues.find(*packed, self._heads, self._tails)
+            packed = _rewrite(packed, found == replies.SIGNED, replies.without_signature)
+            packed = _rewrite(packed, found >= replies.QUOTING, replies.without_replies)
         if self._reduce:
-            packed = _rewrite(packed, np.ones_like(mail), self._reduce)
+            packed = _rewrite(packed, np.ones_like(escaped), self._reduce)
         return packed
+
+
+@kernel
+def _cut(data: Bytes, starts: Offsets, ends: Offsets, characters: int) -> None:
+    for index in range(len(starts)):
+        if ends[index] - starts[index] > characters:
+            seen = 0
+            for i in range(starts[index], ends[index]):
+                seen += data[at(i)] & 0xC0 != 0x80
+                if seen > characters:
+                    ends[index] = i
+                    break
 
 
 def _pack(texts: Sequence[str]) -> Packed:

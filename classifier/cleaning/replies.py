@@ -19,12 +19,15 @@ _CLOSINGS = (
     *("mit freundlichen grüßen", "viele grüße", "beste grüße", "met vriendelijke groet"),
 )
 
-# `without_replies` is given only the texts that have a line with one of these at its start or end.
-LINE_STARTS = (
-    *(">", "-- ", "--\r", "--\n", *_SUBJECTS, *_FROM, *_WROTE_OPENINGS, *_DEVICES, *_CLOSINGS),
+# Only a text with one of these at the start or the end of a line needs anything taken out.
+SIGNED, QUOTING = 1, 2
+_OPENINGS = (
+    *(">", "-- ", *_SUBJECTS, *_FROM, *_WROTE_OPENINGS, *_DEVICES),
     *(rule + title for rule in ("", "--", "---", "--- ") for title in _FORWARDED + _ORIGINAL),
 )
-LINE_ENDS = _WROTE
+_SIGN_OFFS = ("--\r", "--\n", *_CLOSINGS)
+LINE_STARTS = dict.fromkeys(_SIGN_OFFS, SIGNED) | dict.fromkeys(_OPENINGS, QUOTING)
+LINE_ENDS = dict.fromkeys(_WROTE, QUOTING)
 
 
 def _any(phrases: Iterable[str]) -> str:
@@ -61,10 +64,15 @@ def without_replies(text: str) -> str:
     kept = []
     for message in _FORWARD.split(f"\n{body}\n"):
         own, quoted = _split(f"{message}\n")
-        kept.append(_unsigned(own).strip())
+        kept.append(_unsigned(_DEVICE.sub("", f"{own.rstrip()}\n")))
         if quoted:  # a forward inside a quoted reply is part of the quotation
             break
     return "\n".join(filter(None, kept)) or text
+
+
+def without_signature(text: str) -> str:
+    """As `without_replies`, for a text that is only SIGNED."""
+    return _unsigned("\n" + text.replace("\r\n", "\n").rstrip() + "\n") or text
 
 
 def _split(message: str) -> tuple[str, bool]:
@@ -95,7 +103,6 @@ def _without_last_quote(message: str) -> str:
 
 
 def _unsigned(message: str) -> str:
-    message = _DEVICE.sub("", f"{message.rstrip()}\n")
     for mark in _SIGNATURE.finditer(message, max(0, len(message) - _SIGNATURE_CHARACTERS)):
         below = list(filter(None, map(str.strip, message[mark.end() :].split("\n"))))
         # "Thanks" can come anywhere; it closes the message when a name follows.
@@ -103,5 +110,5 @@ def _unsigned(message: str) -> str:
         goes_on = any(line.endswith("?") or line.startswith(("PS", "P.S")) for line in below)
         brief = len(below) <= _SIGNATURE_LINES and all(len(line) <= 80 for line in below)
         if named and brief and not goes_on:
-            return message[: mark.start()]
-    return message
+            return message[: mark.start()].strip()
+    return message.strip()
