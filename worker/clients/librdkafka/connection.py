@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
@@ -18,6 +18,7 @@ _LOG = logging.getLogger("librdkafka")
 _LOG.addHandler(logging.NullHandler())
 _LOG.propagate = False
 
+_REACH_SECONDS = 0.5
 _REBALANCED = {
     KafkaError.ILLEGAL_GENERATION,
     KafkaError.REBALANCE_IN_PROGRESS,
@@ -88,6 +89,13 @@ class Connection:
             return Rebalanced()
         refusal = action.refusal(_code(error), error.str())
         return refusal or Unavailable(f"cannot {action}: {error.str()}")
+
+
+def reach(client: Any, topic: str) -> None:
+    """Connect now. Left to itself, a new client can wait a second for its next attempt."""
+    with suppress(KafkaException):  # the call that follows will tell why
+        for _ in range(2):  # the first is answered on a connection that is then dropped
+            client.list_topics(topic, _REACH_SECONDS)
 
 
 def _code(error: KafkaError) -> int:

@@ -12,7 +12,7 @@ from schemas.settings import Settings
 from worker.clients import library
 from worker.clients.interface import Headers, Offsets, Records, Unavailable
 from worker.clients.library import Action, OnAssign, OnRevoke, Polled, Rebalanced, Role
-from worker.clients.librdkafka.connection import Connection
+from worker.clients.librdkafka.connection import Connection, reach
 
 QUEUE_BYTES, QUEUE_RECORDS = 2**24, 20_000  # fetched ahead
 
@@ -56,6 +56,8 @@ class Consumer:
         self.group = role.group
         with self._translated(self._action):
             self._client: Any = confluent_kafka.Consumer(config)
+        if role.seeks:
+            reach(self._client, role.topic)
 
     def subscribe(self, on_assign: OnAssign, on_revoke: OnRevoke) -> None:
         def assigned(client: Any, places: list[TopicPartition]) -> None:

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException
 from worker.clients import library
 from worker.clients.interface import Offsets, Output
 from worker.clients.library import CONNECT, PATIENCE_SECONDS, Action, Rebalanced
-from worker.clients.librdkafka.connection import Connection
+from worker.clients.librdkafka.connection import Connection, reach
 from worker.clients.librdkafka.consumer import Consumer
 
 
@@ -21,7 +21,7 @@ class Producer:
     ) -> None:
         self._translated = connection.translated
         self._failures: list[Any] = []
-        self._initialised = self._in_transaction = False
+        self._reached = self._initialised = self._in_transaction = False
         failures = self._failures
         config = connection.config | {
             "acks": "all",
@@ -47,6 +47,9 @@ class Producer:
             self._client: Any = confluent_kafka.Producer(config)
 
     def publish(self, messages: Output) -> None:
+        if messages and not self._reached:
+            reach(self._client, messages[0].topic)
+            self._reached = True
         produce = self._client.produce
         topic, error = "", None
         try:
