@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -55,7 +56,9 @@ class Classifier:
                 pulse.connected()
 
     def _start(self, pair: Pair, records: Records) -> _Batch:
-        return _Batch(records, [pair.submit(self._answer, piece) for piece in _pieces(records)])
+        pieces = [pair.submit(self._answer, piece) for piece in _pieces(records)]
+        # Without them here, each piece's bytes are freed as soon as they have been read.
+        return _Batch(replace(records, keys=(), values=()), pieces)
 
     def _finish(self, member: Member, batch: _Batch, ahead: bool) -> bool:
         """False if a rebalance means that all in hand will be polled again."""

@@ -21,11 +21,12 @@ _CLOSINGS = (
 
 # Only a text with one of these at the start or the end of a line needs anything taken out.
 SIGNED, QUOTING = 1, 2
+_RULES = ("", "--", "-- ", "---", "--- ")
 _OPENINGS = (
-    *(">", "-- ", *_SUBJECTS, *_FROM, *_WROTE_OPENINGS, *_DEVICES),
-    *(rule + title for rule in ("", "--", "---", "--- ") for title in _FORWARDED + _ORIGINAL),
+    *(">", *_SUBJECTS, *_FROM, *_WROTE_OPENINGS, *_DEVICES),
+    *(rule + title for rule in _RULES for title in _FORWARDED + _ORIGINAL),
 )
-_SIGN_OFFS = ("--\r", "--\n", *_CLOSINGS)
+_SIGN_OFFS = ("--\r", "--\n", *(f"-- {blank}" for blank in " \t\r\n"), *_CLOSINGS)
 LINE_STARTS = dict.fromkeys(_SIGN_OFFS, SIGNED) | dict.fromkeys(_OPENINGS, QUOTING)
 LINE_ENDS = dict.fromkeys(_WROTE, QUOTING)
 
