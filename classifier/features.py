@@ -28,7 +28,7 @@ _BLOCK = np.dtype(
 _SUBLINEAR = (1 + np.log(np.arange(256).clip(1))).astype(np.float32)
 _KEY, _KEY_BITS = np.uint64(2**32 - 1), np.uint64(32)
 _SPARSENESS = 8  # of the table that counts keys: a collision costs far more than the space
-_CHUNK_BYTES = 1 << 19  # of text: its rows stay in the processor's cache, yet calls are few
+_CHUNK_BYTES = 1 << 20  # of text: its rows stay in the processor's cache, yet calls are few
 
 
 class Rows(NamedTuple):
@@ -211,7 +211,7 @@ def _featurize(
     longest = total = 0
     for text in range(len(text_starts)):
         longest = max(longest, text_ends[text] - text_starts[text])
-        total += text_ends[text] - text_starts[text] + 1
+        total += (text_ends[text] - text_starts[text]) // 3 + 32  # a guess at its features
     letters, origins, room = _room(longest, blocks, np.bool_(False))
     table = np.zeros(256, np.uint64)
 

@@ -1,20 +1,17 @@
 """Working on two pieces of a batch at once.
 
-About half of predicting is compiled code, which lets another thread run. So a second thread
-adds about a third to the rate, and a third thread would only wait for the interpreter.
+Over half of predicting is compiled code, which lets another thread run. A third thread would
+only wait for the interpreter.
 """
 
 import ctypes
 import gc
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-TICKETS_A_PIECE = 500  # their text and answers stay in the processor's cache
-
-_MALLOC = {-1: 64 * 2**20, -3: 8 * 2**20, -8: 1}  # trim threshold, mmap threshold, arenas
+_MALLOC = {-1: 64 * 2**20, -3: 8 * 2**20}  # the thresholds for trimming and for mmap
 
 _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")
@@ -25,9 +22,7 @@ def tune_interpreter() -> None:
     # A batch makes thousands of short-lived objects and no cycles, so look for cycles rarely.
     gc.freeze()
     gc.set_threshold(100_000)
-    # By default a thread that comes out of compiled code waits up to 5 ms for its turn.
-    sys.setswitchinterval(0.001)
-    # Left to itself, glibc holds on to a replaced model's memory, and to a heap for each thread.
+    # glibc is to keep a batch's memory for the next batch, and give back a replaced model's.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         for setting, value in _MALLOC.items():
             mallopt(setting, value)

@@ -5,8 +5,10 @@ from itertools import islice
 
 from classifier.explain import Explainer
 from classifier.model import Model
-from classifier.threads import TICKETS_A_PIECE, Pair
+from classifier.threads import Pair
 from trainer.dataset import Row
+
+_ROWS_AT_ONCE = 500
 
 
 def prediction_lines(model: Model, rows: Iterator[Row], explain: bool) -> Iterator[bytes]:
@@ -19,4 +21,4 @@ def prediction_lines(model: Model, rows: Iterator[Row], explain: bool) -> Iterat
             explainer.add_words(texts, predicted)
         return b"\n".join([*predicted.json([row.id for row in batch], version), b""])
 
-    return Pair().map(lines, iter(lambda: list(islice(rows, TICKETS_A_PIECE)), []))
+    return Pair().map(lines, iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), []))

@@ -17,7 +17,8 @@ from worker.traffic import Traffic
 _FEWEST, _MOST = 16, 10_000  # records to ask for
 _BATCH_SECONDS = 0.1  # of scoring
 _BUSY = 200  # records in a batch
-_PIECE_BYTES = 2**19  # its text and answers stay in the processor's cache
+_PIECE_BYTES = 2**20  # enough that the threads seldom take turns, and learning soon gets one
+_TICKET_BYTES = 150  # what a ticket costs apart from its text, as if it were text
 
 
 class _Batch(NamedTuple):
@@ -86,6 +87,8 @@ class Classifier:
 
 
 def _pieces(records: Records) -> list[Records]:
-    sample = [len(value or b"") + 150 for value in records.values[:: len(records) // 16 + 1]]
+    sample = [
+        len(value or b"") + _TICKET_BYTES for value in records.values[:: len(records) // 16 + 1]
+    ]
     size = _PIECE_BYTES * len(sample) // max(sum(sample), 1) + 1
     return [records[start : start + size] for start in range(0, len(records), size)]

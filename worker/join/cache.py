@@ -18,7 +18,7 @@ _SCHEMA = """
 PRAGMA page_size = 16384;
 PRAGMA journal_mode = TRUNCATE;
 PRAGMA synchronous = NORMAL;
-PRAGMA cache_size = -16000;
+PRAGMA cache_size = -8000;
 CREATE TABLE IF NOT EXISTS predictions (
     id BLOB, value BLOB, part INT, position INT,
     audit AS (substr(value, -13) = CAST('"audit":true}' AS BLOB))

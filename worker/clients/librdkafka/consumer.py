@@ -14,7 +14,7 @@ from worker.clients.interface import Headers, Offsets, Records, Unavailable
 from worker.clients.library import Action, OnAssign, OnRevoke, Polled, Rebalanced, Role
 from worker.clients.librdkafka.connection import Connection, reach
 
-QUEUE_BYTES, QUEUE_RECORDS = 2**24, 20_000  # fetched ahead
+QUEUE_BYTES, QUEUE_RECORDS = 2**23, 20_000  # fetched ahead
 
 _Message: Any = confluent_kafka.Message
 _OUT_OF_RANGE = {KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION}
