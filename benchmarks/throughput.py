@@ -241,11 +241,11 @@ def _lengthened(rows):
 
 
 def titanium(bench: Bench):
-    race(bench, "Titanium tickets", TITANIUM, 600_000, full=True)
+    race(bench, "Titanium tickets", TITANIUM, 800_000, full=True)
 
 
 def other_texts(bench: Bench):
-    race(bench, "Short texts, 77 labels (banking77)", BANKING, 900_000)
-    race(bench, "Chinese (massive-zh)", CHINESE, 900_000)
-    race(bench, "20 KB tickets", TITANIUM, 40_000, _lengthened(TITANIUM.rows(bench.data)))
-    race(bench, "Jira events, through the preset", TITANIUM, 400_000, _as_jira_event, jira=True)
+    race(bench, "Short texts, 77 labels (banking77)", BANKING, 1_800_000)
+    race(bench, "Chinese (massive-zh)", CHINESE, 1_800_000)
+    race(bench, "20 KB tickets", TITANIUM, 70_000, _lengthened(TITANIUM.rows(bench.data)))
+    race(bench, "Jira events, through the preset", TITANIUM, 500_000, _as_jira_event, jira=True)

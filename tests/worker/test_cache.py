@@ -1,9 +1,12 @@
 """The joiner's cache of predictions, without Kafka."""
 
 import json
+import sqlite3
 from contextlib import closing
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from worker.clients.interface import Record, Records
 from worker.join.cache import Cache
@@ -40,6 +43,28 @@ def test_what_others_wrote_to_the_topic_is_passed_over(cache):
     odd = [{"key": None}, {"value": None}, {"value": b"\xff"}, {"value": b"{}"}]
     add(cache, [record._replace(**change) for change in odd], {0: 4})
     assert cache.find(["a"]) == {}
+    indented = json.dumps(json.loads(record.value), indent=1).encode()
+    add(cache, [record._replace(value=indented), predicted("b"), record._replace(value=None)], {})
+    assert [c.prediction["id"] for c in cache.find(["a", "b"]).values()] == ["a", "b"]
+
+
+@given(st.lists(st.lists(st.tuples(st.text(min_size=1, max_size=2), st.integers(0, 2)))))
+def test_it_agrees_with_a_dictionary_however_predictions_arrive(polls):
+    latest, offset = {}, 0
+    with closing(Cache(":memory:")) as cache:
+        for poll in polls:
+            add(cache, [predicted(id_, offset + n, p) for n, (id_, p) in enumerate(poll)], {})
+            latest |= {id_: f"at {offset + n}" for n, (id_, _) in enumerate(poll)}
+            offset += len(poll)
+        assert {id_: c.prediction["model"] for id_, c in cache.find(latest).items()} == latest
+
+
+def test_a_damaged_block_is_reported_as_sqlite_reports_damage(cache):
+    add(cache, [predicted("a")], {0: 1})
+    cache._db.execute("UPDATE blocks SET lines = CAST(replace(lines, 'at 0', 'at 1') AS BLOB)")
+    with pytest.raises(sqlite3.DatabaseError) as damage:
+        cache.find(["a"])
+    assert damage.value.sqlite_errorcode == sqlite3.SQLITE_CORRUPT
 
 
 def test_it_keeps_its_position_with_its_rows(tmp_path):
@@ -56,7 +81,8 @@ def test_it_keeps_its_position_with_its_rows(tmp_path):
 
 def test_it_keeps_no_more_than_the_topic_does_and_forgets_on_request(cache):
     places = {"expired": (0, 0), "kept": (1, 0), "elsewhere": (0, 1), "erased": (1, 1)}
-    add(cache, [predicted(id_, *place) for id_, place in places.items()], {0: 2, 1: 2})
+    for id_, place in places.items():
+        add(cache, [predicted(id_, *place)], {0: 2, 1: 2})
     cache.mark_labelled([(id_, "queue") for id_ in places])
     cache.prune({0: 1, 1: 0})
     cache.forget(["erased"])

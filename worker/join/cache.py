@@ -1,36 +1,41 @@
-"""Recent predictions by ticket id, in SQLite. It holds no ticket text."""
+"""Recent predictions by ticket id, in SQLite. It holds no ticket text.
+
+Few predictions are ever looked up, so they lie in compressed blocks and only their ids are rows.
+"""
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterable, Sequence
-from itertools import chain, islice
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import compress, groupby, repeat
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
+import lz4.frame
+import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from schemas.messages import Prediction
 from worker.clients.interface import Offsets, Records
 
-# Nearly every page is new, and a rollback journal writes those once where a log would twice.
-# `audit` goes by how an audited prediction ends, which saves parsing them all.
+# A block is of one partition, and `position` is its last offset. A prediction's number is its
+# block's times _LINES, plus its line. A rollback journal writes a new page once, a log twice.
 _SCHEMA = """
 PRAGMA page_size = 16384;
 PRAGMA journal_mode = TRUNCATE;
 PRAGMA synchronous = NORMAL;
-PRAGMA cache_size = -8000;
-CREATE TABLE IF NOT EXISTS predictions (
-    id BLOB, value BLOB, part INT, position INT,
-    audit AS (substr(value, -13) = CAST('"audit":true}' AS BLOB))
-);
-CREATE INDEX IF NOT EXISTS by_id ON predictions (id);
-CREATE INDEX IF NOT EXISTS audited ON predictions (audit) WHERE audit = 1;
-CREATE TABLE IF NOT EXISTS labelled (id BLOB, field TEXT, PRIMARY KEY (id, field)) WITHOUT ROWID;
+PRAGMA cache_size = -16000;
+CREATE TABLE IF NOT EXISTS blocks (block INTEGER PRIMARY KEY, part INT, position INT, lines BLOB);
+CREATE TABLE IF NOT EXISTS latest (id TEXT PRIMARY KEY, number INT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS audited (number INTEGER PRIMARY KEY, id TEXT);
+CREATE TABLE IF NOT EXISTS labelled (id TEXT, field TEXT, PRIMARY KEY (id, field)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS positions (part INT PRIMARY KEY, position INT);
 """
+_LINES = 512
+_AMONG = "id IN (SELECT value FROM json_each(?))"
 _PREDICTION = TypeAdapter(Prediction)
-# Many rows go in one statement, because each statement has to win the interpreter's lock back.
-_ROWS_AT_ONCE = 1024
+_AUDITED = b'"audit":true}'  # how such a prediction ends, which saves parsing them all
 _SAVE_SECONDS = 5
 _AUDITS_ASKED, _AUDITS_ANSWERED = 20, 0.8
 
@@ -48,36 +53,35 @@ class Cache:
         self._save_at = 0.0
 
     def add(self, records: Records, positions: Offsets) -> None:
-        columns = records.keys, records.values, records.partitions, records.offsets
-        self._many(
-            "INSERT INTO predictions SELECT * FROM (VALUES {}) WHERE column2 > x''", *columns
-        )
+        if not (all(records.keys) and all(records.values)):
+            records = Records.of(records.topic, (r for r in records if r.key and r.value))
+        for block in _blocks(records):
+            self._add_block(block)
         self.positions = positions
         if time.monotonic() > self._save_at:
             self._save()
 
     def find(self, ids: Collection[str]) -> dict[str, Cached]:
         """Each ticket's latest prediction."""
-        query = "SELECT id, max(rowid), value FROM predictions WHERE id IN ({}) GROUP BY id"
-        found = {}
-        for key, number, value in self._many(query, _keys(ids)):
-            try:
-                found[key.decode()] = Cached(number, _PREDICTION.validate_json(value))
-            except ValidationError:
-                continue  # someone else wrote it to the topic
+        by_block, found = defaultdict(list), {}
+        for id_, number in self._numbers(ids).items():
+            by_block[number // _LINES].append((id_, number))
+        for block, wanted in by_block.items():
+            lines = self._lines(block)
+            for id_, number in wanted:
+                with suppress(ValidationError):  # someone else wrote it to the topic
+                    found[id_] = Cached(number, _PREDICTION.validate_json(lines[number % _LINES]))
         return found
 
     def missing(self, ids: set[str]) -> set[str]:
-        query = "SELECT id FROM predictions WHERE id IN ({})"
-        return ids - {key.decode() for (key,) in self._many(query, _keys(ids))}
+        return ids - self._numbers(ids).keys()
 
     def mark_labelled(self, fields: Sequence[tuple[str, str]]) -> None:
-        ids, names = _keys(id_ for id_, _ in fields), [name for _, name in fields]
-        self._many("INSERT OR IGNORE INTO labelled VALUES {}", ids, names)
+        self._insert("labelled", ((_name(id_), field) for id_, field in fields))
 
     def is_labelled(self, ticket_id: str, field: str) -> bool:
         query = "SELECT 1 FROM labelled WHERE id = ? AND field = ?"
-        return bool(self._db.execute(query, (ticket_id.encode(), field)).fetchone())
+        return bool(self._db.execute(query, (_name(ticket_id), field)).fetchone())
 
     def audits_are_answered(self, before: int) -> bool:
         """Whether people labelled nearly all the audited tickets that came just before this one.
@@ -86,25 +90,29 @@ class Cache:
         """
         ((share,),) = self._db.execute(
             """SELECT avg(EXISTS (SELECT 1 FROM labelled WHERE labelled.id = asked.id))
-               FROM (SELECT id FROM predictions WHERE audit = 1 AND rowid < ?
-                     ORDER BY rowid DESC LIMIT ?) AS asked""",
+               FROM (SELECT id FROM audited CROSS JOIN latest USING (id) WHERE audited.number < ?
+                     ORDER BY audited.number DESC LIMIT ?) AS asked""",
             (before, _AUDITS_ASKED),
         )
         return share is not None and share >= _AUDITS_ANSWERED
 
     def forget(self, ids: Collection[str]) -> None:
-        for table in ("predictions", "labelled"):
-            self._many(f"DELETE FROM {table} WHERE id IN ({{}})", _keys(ids))
+        for table in ("latest", "labelled") if ids else ():
+            self._db.execute(f"DELETE FROM {table} WHERE {_AMONG}", (_json(map(_name, ids)),))
 
     def prune(self, starts: Offsets) -> None:
-        """Keep no more than the topic does."""
-        # A partition's rows are in order, so the scan can stop at the first that stays.
-        query = """DELETE FROM predictions WHERE part = :part AND position < :start AND rowid < (
-                       SELECT coalesce(min(rowid), 1e19) FROM predictions
+        """Keep no more than the topic does, to the block."""
+        # A partition's blocks are in order, so the scan can stop at the first that stays.
+        query = """DELETE FROM blocks WHERE part = :part AND position < :start AND block < (
+                       SELECT coalesce(min(block), 1e19) FROM blocks
                        WHERE part = :part AND position >= :start)"""
         expired = [{"part": part, "start": start} for part, start in starts.items() if start]
         if self._db.executemany(query, expired).rowcount > 0:
-            self._db.execute("DELETE FROM labelled WHERE id NOT IN (SELECT id FROM predictions)")
+            for table in ("latest", "audited"):
+                self._db.execute(
+                    f"DELETE FROM {table} WHERE number / {_LINES} NOT IN (SELECT block FROM blocks)"
+                )
+            self._db.execute("DELETE FROM labelled WHERE id NOT IN (SELECT id FROM latest)")
 
     def close(self) -> None:
         try:
@@ -112,23 +120,59 @@ class Cache:
         finally:
             self._db.close()
 
+    def _add_block(self, records: Records) -> None:
+        """SQLite takes the rows out of JSON itself, and meanwhile other threads can run."""
+        keys, values = cast(tuple[Sequence[bytes], ...], (records.keys, records.values))
+        lines = b"\n".join(map(bytes.replace, values, repeat(b"\n"), repeat(b" ")))
+        packed = lz4.frame.compress(lines, content_checksum=True)
+        row = records.partitions[0], records.offsets[-1], packed
+        block = self._db.execute("INSERT INTO blocks VALUES (NULL, ?, ?, ?)", row).lastrowid or 0
+        ids, first = list(map(repr, keys)), block * _LINES
+        self._db.execute(
+            "REPLACE INTO latest SELECT value, ? + key FROM json_each(?)", (first, _json(ids))
+        )
+        flags = map(bytes.endswith, values, repeat(_AUDITED))
+        self._insert("audited", compress(enumerate(ids, first), flags))
+
+    def _insert(self, table: str, pairs: Iterable[tuple[object, object]]) -> None:
+        if rows := list(pairs):
+            columns = "json_extract(value, '$[0]'), json_extract(value, '$[1]')"
+            query = f"REPLACE INTO {table} SELECT {columns} FROM json_each(?)"
+            self._db.execute(query, (_json(rows),))
+
+    def _lines(self, block: int) -> list[bytes]:
+        ((packed,),) = self._db.execute("SELECT lines FROM blocks WHERE block = ?", (block,))
+        try:
+            return bytes.split(lz4.frame.decompress(packed), b"\n")
+        except RuntimeError as error:
+            damage = sqlite3.DatabaseError("a block fails its checksum")
+            damage.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+            raise damage from error
+
+    def _numbers(self, ids: Collection[str]) -> dict[str, int]:
+        named = {_name(id_): id_ for id_ in ids}
+        query = f"SELECT id, number FROM latest WHERE {_AMONG}"
+        rows = self._db.execute(query, (_json(named),)) if named else ()
+        return {named[name]: number for name, number in rows}
+
     def _save(self) -> None:
         self._db.executemany("REPLACE INTO positions VALUES (?, ?)", self.positions.items())
         self._db.commit()
         self._save_at = time.monotonic() + _SAVE_SECONDS
 
-    def _many(self, statement: str, *columns: Sequence[Any]) -> list[Any]:
-        """Rows go in chunks whose sizes are powers of two, so that few statements are prepared."""
-        results: list[Any] = []
-        rows = zip(*columns, strict=True)
-        left, marks = len(columns[0]), f"({','.join('?' * len(columns))})"
-        while left:
-            size = min(_ROWS_AT_ONCE, 1 << left.bit_length() - 1)
-            values = list(chain.from_iterable(islice(rows, size)))
-            results += self._db.execute(statement.format(",".join([marks] * size)), values)
-            left -= size
-        return results
+
+def _blocks(records: Records) -> Iterator[Records]:
+    end = 0
+    for _, run in groupby(records.partitions):
+        start, end = end, end + len(list(run))
+        for first in range(start, end, _LINES):
+            yield records[first : min(first + _LINES, end)]
 
 
-def _keys(ids: Iterable[str]) -> list[bytes]:
-    return [id_.encode() for id_ in ids]
+def _name(id_: str) -> str:
+    """A key spelled in ASCII, which passes through JSON and SQLite whatever bytes it has."""
+    return repr(id_.encode())
+
+
+def _json(values: Iterable[object]) -> str:
+    return orjson.dumps(list(values)).decode()
