@@ -79,7 +79,9 @@ def test_every_format_reads_the_same_gzipped_or_not(read, name):
 
 @pytest.mark.parametrize("separator", ",;\t|")
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "cp1252", "mac-roman", "utf-16", "utf-16-le"]
+)
 def test_text_as_people_save_it(read, separator, newline, encoding):
     header = ["ID", " Text", "LABEL "]
     rows = [["Tickets", "", ""], [], header, ROWS[0], ["", " ", ""], header, *ROWS[1:], []]
@@ -99,6 +101,16 @@ def test_any_cell_survives(tmp_path_factory, texts):
 def test_the_encoding_may_show_late_and_a_cell_be_huge(read):
     content = f"text,label\n{'x' * 300_000},a\nGebühr über 49 €,b\n".encode("cp1252")
     assert [text for _, (text,), _ in read(content)] == ["x" * 300_000, "Gebühr über 49 €"]
+
+
+def test_a_merged_cell_counts_for_each_of_its_rows(read):
+    book = openpyxl.Workbook()
+    for row in [["Tickets"], ["text", "label"], ["x", "a"], ["y"], ["z"]]:
+        book.active.append(row)
+    for cells in ("A1:B1", "B3:B4", "D5:E9"):
+        book.active.merge_cells(cells)
+    book.save(saved := io.BytesIO())
+    assert [labels for _, _, (labels,) in read(saved.getvalue())] == [["a"], ["a"], []]
 
 
 def test_tsv_without_quoting_keeps_its_quotes(read):

@@ -11,6 +11,9 @@ import chardet
 from schemas.errors import Problem
 
 _BLOCK = 2**16
+# Excel for Mac still writes Mac Roman. Its rare siblings make short files harder to tell.
+_ERAS = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC
+_RARE = ("mac-cyrillic", "mac-greek", "mac-iceland", "mac-latin2", "mac-turkish")
 
 
 def open_bytes(path: Path) -> IO[bytes]:
@@ -25,7 +28,7 @@ class TextFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._encoding = chardet.detect(
-            self._sample(), encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
+            self._sample(), encoding_era=_ERAS, exclude_encodings=_RARE, prefer_superset=True
         )["encoding"]
         if self._encoding is None:
             raise Problem(f"{path} is not a text, Excel or Parquet file")

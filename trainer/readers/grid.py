@@ -8,12 +8,15 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from schemas.errors import Problem
 from trainer.readers.files import TextFile, open_bytes
 from trainer.readers.table import Cells, found
 from trainer.readers.values import as_text
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineWorkbook
 
 _HEADER_WITHIN = 30  # rows
 _SEPARATORS = ",;\t|"
@@ -125,13 +128,26 @@ def spreadsheet(path: Path, wanted: Sequence[str]) -> Grid:
     try:
         with open_bytes(path) as file:
             book = CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
-        sheets = [
-            book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            for name in book.sheet_names
-        ]
+        sheets = [_cells(book, name) for name in book.sheet_names]
     except CalamineError as error:
         raise Problem(
             f"{path} cannot be read as a spreadsheet ({error}); if it is a zip archive, unpack it"
         ) from None
     grids = (Grid(path, partial(enumerate, rows, 1), "row", wanted) for rows in sheets)
     return max(grids, key=lambda grid: (grid.fit[0], bool(grid.names)))
+
+
+def _cells(book: "CalamineWorkbook", name: str) -> list[list[Any]]:
+    """A cell that is merged over several rows belongs to each of them."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merges = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        sheet, merges = book.get_sheet_by_name(name, load_merged_cells=False), []
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, _) in merges:
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
+    return rows
