@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-_MALLOC = {-1: 64 * 2**20, -3: 8 * 2**20}  # the thresholds for trimming and for mmap
+_MALLOC = {-1: 24 * 2**20, -3: 8 * 2**20}  # the thresholds for trimming and for mmap
 
 _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")

@@ -22,7 +22,7 @@ HEARTBEATS_PER_SESSION = 10  # a member hears of a rebalance only at a heartbeat
 RECORD_BYTES = limits.MESSAGE_BYTES + 2**20
 BATCH_BYTES = 2**18
 # A broker always returns one batch, however large.
-FETCH_BYTES = 2**22
+FETCH_BYTES = 2**21
 
 Edge = Literal["start", "end", "written"]
 Fields = tuple[str, bytes | None, bytes | None, Headers, int | None]  # as in `Message`
