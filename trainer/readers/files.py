@@ -27,8 +27,9 @@ class TextFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        sample = self._sample().replace(b"\r", b"\n")  # line ends would outweigh the letters
         self._encoding = chardet.detect(
-            self._sample(), encoding_era=_ERAS, exclude_encodings=_RARE, prefer_superset=True
+            sample, encoding_era=_ERAS, exclude_encodings=_RARE, prefer_superset=True
         )["encoding"]
         if self._encoding is None:
             raise Problem(f"{path} is not a text, Excel or Parquet file")
