@@ -3,6 +3,7 @@
 Compiled code works on a whole batch in place, and flags the few texts that need Python.
 """
 
+import io
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -63,13 +64,13 @@ def _cut(data: Bytes, starts: Offsets, ends: Offsets, characters: int) -> None:
 
 
 def _pack(texts: Sequence[str]) -> Packed:
+    buffer = io.BytesIO()  # each text's bytes are freed before the next one's are made
     try:
-        encoded = list(map(str.encode, texts))
+        lengths = np.fromiter(map(buffer.write, map(str.encode, texts)), np.int64, len(texts))
     except UnicodeEncodeError:  # half of a surrogate pair
-        encoded = [text.encode(errors="replace") for text in texts]
-    lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
+        return _pack([text.encode(errors="replace").decode() for text in texts])
     ends = lengths.cumsum()
-    return Packed(np.frombuffer(bytearray().join(encoded), np.uint8), ends - lengths, ends)
+    return Packed(np.frombuffer(buffer.getbuffer(), np.uint8), ends - lengths, ends)
 
 
 def _rewrite(packed: Packed, chosen: Flags, change: Callable[[str], str]) -> Packed:

@@ -186,6 +186,12 @@ def test_a_text_is_valid_and_the_same_in_any_batch(batch):
     assert unpacked(DEFAULT, batch) == [unpacked(DEFAULT, [text])[0] for text in batch]
 
 
+@pytest.mark.parametrize("shift", range(0, 130, 3))
+def test_details_and_signatures_are_found_wherever_they_lie(shift):
+    text = "x" * shift + " ann@example.com, +1 (415) 555-0100\n" + " " * shift + "Regards,\nAnn"
+    assert clean(text) == f"{'x' * shift} email , phone".strip()
+
+
 @given(texts)
 def test_removing_replies_never_empties_a_text(text):
     assert replies.without_replies(text).strip() or not text.strip()

@@ -160,3 +160,13 @@ def test_a_vocabulary_numbers_keys_in_order_of_arrival(batches):
         for key in batch:
             expected.setdefault(key, len(expected))
     assert vocabulary.entries()[0].tolist() == list(expected)
+
+
+@given(
+    st.lists(st.sampled_from([" ", "a", "é", "語", "ดี", "?", "word ", "x" * 70]), max_size=40),
+    st.integers(1, 130),
+)
+def test_features_do_not_depend_on_where_a_stride_ends(pieces, shift):
+    text, own = "".join(pieces), featurizer(*EVERY_KIND[:2])
+    plain, shifted = vectors(own, [[text, text], [" " * shift + text] * 2])
+    assert [part.tolist() for part in shifted] == [part.tolist() for part in plain]
