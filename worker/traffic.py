@@ -90,9 +90,9 @@ class _Mix:
 
     def shift(self, counts: Offsets) -> float:
         """Add a batch, and return the total variation distance between the two."""
-        if more := len(counts) - self._counts.shape[1]:
+        if (more := len(counts) - self._counts.shape[1]) > 0:
             self._counts = np.pad(self._counts, ((0, 0), (0, more)))
         self._counts *= np.exp(-counts.sum() / np.array([[_RECENT], [_LONG_RUN]]))
-        self._counts += counts
+        self._counts[:, : len(counts)] += counts  # a retraction can take a learned label away
         recent, long_run = self._counts / np.maximum(self._counts.sum(axis=1, keepdims=True), 1)
         return float(np.abs(recent - long_run).sum() / 2)

@@ -57,3 +57,12 @@ def test_labels_are_bounded_and_a_changed_mix_shows(model, monkeypatch):
     assert shift_after(tickets(10_000)) < 0.01
     assert value(metrics, "labels_total", field="queue", label="(other)") == 5000
     assert shift_after(tickets(4000, queues=["bug"])) > 0.3
+
+
+def test_a_label_may_be_learned_and_taken_back(model):
+    metrics, base, taught = Metrics(), load(model), load(model)
+    taught.heads["queue"].add_label("legal")
+    watch = traffic.Traffic(metrics)
+    for own in (base, taught, base):
+        watch.answered(own.identity, own.predict([["invoice", "charged"]]), [0])
+    assert value(metrics, "labels_total", field="queue", label="billing") == 3
