@@ -26,7 +26,7 @@ class Answered(NamedTuple):
     base: str
     predicted: Predicted | None
     timestamps: Sequence[int]
-    seconds: float  # of work, apart from waiting for learning
+    seconds: float  # spent scoring
 
 
 def answer(settings: Settings, serving: Serving, records: Records) -> Answered:

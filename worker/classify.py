@@ -80,8 +80,8 @@ class Classifier:
             if piece.predicted:
                 self._traffic.answered(piece.base, piece.predicted, piece.timestamps)
         self._traffic.done(self._settings.topics.documents, batch.records, member.lag())
-        if len(batch.records) >= _FEWEST:
-            rate = len(batch.records) / (sum(piece.seconds for piece in pieces) or 1e-6)
+        if (scored := sum(len(piece.timestamps) for piece in pieces)) >= _FEWEST:
+            rate = scored / sum(piece.seconds for piece in pieces)
             self._limit = min(max(int(rate * _BATCH_SECONDS), _FEWEST), _MOST)
         return True
 

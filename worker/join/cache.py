@@ -19,6 +19,8 @@ from pydantic import TypeAdapter, ValidationError
 from schemas.messages import Prediction
 from worker.clients.interface import Offsets, Records
 
+LAYOUT = 1  # in the file's name, so that a release with other tables builds its own
+
 # A block is of one partition, and `position` is its last offset. A prediction's number is its
 # block's times _LINES, plus its line. A rollback journal writes a new page once, a log twice.
 _SCHEMA = """
@@ -67,10 +69,10 @@ class Cache:
         for id_, number in self._numbers(ids).items():
             by_block[number // _LINES].append((id_, number))
         for block, wanted in by_block.items():
-            lines = self._lines(block)
-            for id_, number in wanted:
+            lines = self._lines(block, [number % _LINES for _, number in wanted])
+            for (id_, number), line in zip(wanted, lines, strict=True):
                 with suppress(ValidationError):  # someone else wrote it to the topic
-                    found[id_] = Cached(number, _PREDICTION.validate_json(lines[number % _LINES]))
+                    found[id_] = Cached(number, _PREDICTION.validate_json(line))
         return found
 
     def missing(self, ids: set[str]) -> set[str]:
@@ -140,12 +142,13 @@ class Cache:
             query = f"REPLACE INTO {table} SELECT {columns} FROM json_each(?)"
             self._db.execute(query, (_json(rows),))
 
-    def _lines(self, block: int) -> list[bytes]:
-        ((packed,),) = self._db.execute("SELECT lines FROM blocks WHERE block = ?", (block,))
+    def _lines(self, block: int, wanted: Sequence[int]) -> list[bytes]:
         try:
-            return bytes.split(lz4.frame.decompress(packed), b"\n")
-        except RuntimeError as error:
-            damage = sqlite3.DatabaseError("a block fails its checksum")
+            ((packed,),) = self._db.execute("SELECT lines FROM blocks WHERE block = ?", (block,))
+            lines = lz4.frame.decompress(packed).split(b"\n")
+            return [lines[line] for line in wanted]
+        except (RuntimeError, ValueError, IndexError) as error:
+            damage = sqlite3.DatabaseError("a block is missing or fails its checksum")
             damage.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
             raise damage from error
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 from schemas.errors import Problem
 from worker.context import Context
+from worker.join.cache import LAYOUT
 from worker.join.term import Term
 from worker.logs import log
 from worker.supervisor import Pulse
@@ -41,7 +42,8 @@ class Joiner:
         context, metrics = self._context, self._context.metrics
         # Another journal means another deployment, whose predictions are elsewhere.
         journal = context.serving.current.replica.fold.plan.journal
-        cache = context.home / "join" / f"{journal}-{context.settings.topics.predictions}.sqlite"
+        name = f"{journal}-{context.settings.topics.predictions}.{LAYOUT}.sqlite"
+        cache = context.home / "join" / name
         if not cache.exists():
             shutil.rmtree(cache.parent, ignore_errors=True)
             cache.parent.mkdir(parents=True)
