@@ -10,12 +10,13 @@ from benchmarks.accuracy import accuracy, feedback
 from benchmarks.bench import Bench
 from benchmarks.commands import commands
 from benchmarks.encoders import encoders
+from benchmarks.joiner import joiner
 from benchmarks.latency import latency
 from benchmarks.throughput import other_texts, titanium
 
 PARTS = {
     part.__name__: part
-    for part in (titanium, other_texts, latency, commands, accuracy, feedback, encoders)
+    for part in (titanium, other_texts, joiner, latency, commands, accuracy, feedback, encoders)
 }
 
 
