@@ -29,7 +29,7 @@ _CLOSE_SECONDS = 8
 
 
 def run(settings: Settings) -> None:
-    """Work until SIGTERM or SIGINT, then finish the batch in hand and leave the group."""
+    """Work until SIGTERM or SIGINT, then finish the batch being written and leave the group."""
     start_logging()
     tune_interpreter()
     metrics, serving = Metrics(), Serving(settings)

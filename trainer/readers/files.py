@@ -11,7 +11,7 @@ import chardet
 from schemas.errors import Problem
 
 _BLOCK = 2**16
-# Excel for Mac still writes Mac Roman. Its rare siblings make short files harder to tell.
+# Some Mac exports are in Mac Roman. Its rare siblings make short files harder to tell.
 _ERAS = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC
 _RARE = ("mac-cyrillic", "mac-greek", "mac-iceland", "mac-latin2", "mac-turkish")
 

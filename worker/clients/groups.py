@@ -62,7 +62,8 @@ class GroupMember:
                     self._consumer.commit(offsets)
             elif messages or offsets:
                 self._writer.transact(messages, offsets, self._consumer)
-        except Rebalanced:  # what was published stands, and the next call commits it
+        except Rebalanced:
+            # A transaction is undone. Without one the output stands, and the next call commits it.
             return not self._exactly_once
         self._committed.update(offsets)
         return True
