@@ -20,8 +20,9 @@ from trainer.fitting.candidates import FeatureSpace
 from trainer.fitting.matrix import Matrix, build_matrix
 
 _ENOUGH_HELD = 5000  # tickets, to tell two sets of features apart
-# Features cost speed, so twice as many for each ticket must lower the Brier score by this much.
-_PRICE = 0.005
+# Features cost time. To double the time that a worker spends on a ticket, they must lower the Brier
+# score by this much. Without any, a ticket takes as long as `_FIXED_TIME` features do.
+_PRICE, _FIXED_TIME = 0.02, 300
 _TIE = 0.0005
 _MOST_THREADS = 5
 _ENCODER_WEIGHTS = (1.8, 0.7)  # for an encoder that says more than the words do, and less
@@ -154,7 +155,7 @@ class Search:
             for targets, probe in zip(self._fields, probes, strict=True)
         ]
         self.feature_trials += trials
-        return float(np.mean([t.brier + _PRICE * np.log2(t.size + 1) for t in trials]))
+        return float(np.mean([t.brier + _PRICE * np.log2(t.size + _FIXED_TIME) for t in trials]))
 
     def _hold_out(
         self, matrix: Matrix, targets: Targets, algorithm: Algorithm, folds: Sequence[Fold]
