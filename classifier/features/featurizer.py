@@ -1,7 +1,6 @@
 """Tickets to weighted, normalised rows of features: the one path for training and serving."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -25,6 +24,7 @@ _BLOCK = np.dtype(
     + [("weight", np.float64), ("seed", np.uint64)]
 )
 _CHUNK_BYTES = 1 << 20  # of text: its rows stay in the processor's cache, yet calls are few
+_BUCKETS = 4096  # far more than the keys that are looked for in one ticket
 
 
 class Rows(NamedTuple):
@@ -57,43 +57,34 @@ class Featurizer:
 
     def __init__(self, features: Features, cleaning: Cleaning, alphabet: Alphabet) -> None:
         self.alphabet = alphabet
-        self._clean = Cleaner(cleaning)
+        self.clean = Cleaner(cleaning)
         self._weighting = get_args(Weighting).index(features.weighting)
         blocks = sorted(features.blocks, key=lambda block: block.input)
         self._blocks = np.array([_record(block) for block in blocks], _BLOCK)
 
     def __call__(self, texts: Sequence[Text], vocabulary: Vocabulary) -> Iterator[Rows]:
         """The rows of `texts`, in order, a cache-sized chunk at a time."""
-        if not texts:
-            return
-        inputs = len(texts[0])
-        data, starts, ends, weights = self._clean(texts)
-        at_once = inputs * (1 + _CHUNK_BYTES * len(texts) // (len(data) + 64 * len(texts)))
+        if texts:
+            yield from self.rows(self.clean(texts), len(texts[0]), vocabulary)
+
+    def rows(self, texts: CleanedTexts, inputs: int, vocabulary: Vocabulary) -> Iterator[Rows]:
+        """The same for tickets that are already cleaned, and have `inputs` texts each."""
+        data, starts, ends, weights = texts
+        tickets = len(starts) // inputs
+        at_once = inputs * (1 + _CHUNK_BYTES * tickets // (len(data) + 64 * tickets))
         for first in range(0, len(starts), at_once):
             span = slice(first, first + at_once)
             chunk = CleanedTexts(data, starts[span], ends[span], weights[span])
             recipe = self.alphabet, self._blocks, self._weighting, vocabulary.slots
             yield Rows(*_featurize(chunk, inputs, *recipe))
 
-    def phrases(self, text: Text) -> dict[int, str]:
-        """For each key of one ticket, the cleaned text that it first came from."""
-        data, starts, ends, _ = self._clean([text])
-        found: dict[int, str] = {}
-        for part, block in product(range(PARTS), self._blocks):
-            source = data[starts[block["input"], part] : ends[block["input"], part]]
-            if part and not (len(source) and block["kind"] in (_WORDS, _CHARACTERS)):
-                continue
-            letters, origins, scratch = _scratch_space(len(source), self._blocks, True)
-            size = normalise(source, self.alphabet, letters, origins)
-            count = _tokenize(letters[:size], block, scratch)
-            spans = origins[np.minimum(scratch.spans[: 2 * count], size - 1)].reshape(-1, 2)
-            raw = source.tobytes()
-            for key, (start, end) in zip(
-                scratch.keys[:count].tolist(), spans.tolist(), strict=True
-            ):
-                if key not in found:
-                    found[key] = " ".join(raw[start:end].decode().split())
-        return found
+    def spans(self, texts: CleanedTexts, inputs: int, tickets: Offsets, keys: Keys) -> Offsets:
+        """For each key, where it first appears in its ticket: a start and an end in `texts.data`.
+
+        Each key must be one of its ticket's features. Keep a ticket's keys together, or the
+        ticket is read more than once.
+        """
+        return _spans(texts, inputs, self.alphabet, self._blocks, tickets, keys)
 
 
 def _record(block: Block) -> tuple[float, ...]:
@@ -220,3 +211,62 @@ def _featurize(
         scale(values[starts[ticket] : end], 1 / length)
         starts[ticket + 1] = end
     return starts, keys[:end], rows[:end], values[:end], familiar
+
+
+@compiled
+def _spans(
+    texts: CleanedTexts,
+    inputs: int,
+    alphabet: Alphabet,
+    blocks: NDArray[Any],
+    tickets: Offsets,
+    keys: Keys,
+) -> Offsets:
+    data, part_starts, part_ends, _ = texts
+    letters, origins, scratch = _scratch_space(
+        (part_ends - part_starts).max(), blocks, np.bool_(True)
+    )
+    spans = np.zeros((len(keys), 2), np.int64)
+    # One ticket's keys as a hash table: each bucket is a linked list of indices into `keys`.
+    heads, following = np.full(_BUCKETS, -1, np.int64), np.empty(len(keys), np.int64)
+    first = 0
+    for wanted, ticket in enumerate(tickets):
+        bucket = keys[wanted] % _BUCKETS
+        following[wanted], heads[bucket] = heads[bucket], wanted
+        if wanted + 1 < len(tickets) and tickets[wanted + 1] == ticket:
+            continue
+        for block in blocks:
+            text = ticket * inputs + block["input"]
+            for part in range(PARTS if block["kind"] in (_WORDS, _CHARACTERS) else 1):
+                start, end = part_starts[text, part], part_ends[text, part]
+                if start < end:
+                    size = normalise(data[start:end], alphabet, letters, origins)
+                    count = _tokenize(letters[:size], block, scratch)
+                    table = heads, following, keys
+                    _note_spans(scratch, count, origins[:size], start, table, spans)
+        for key in keys[first : wanted + 1]:
+            heads[key % _BUCKETS] = -1
+        first = wanted + 1
+    return spans
+
+
+@kernel
+def _note_spans(
+    found: Tokens,
+    count: int,
+    origins: Ints,
+    start: int,
+    table: tuple[Offsets, Offsets, Keys],
+    spans: Offsets,
+) -> None:
+    """Give each token's span to its key, if that is in the table and has no span yet."""
+    heads, following, keys = table
+    for token in range(count):
+        key = found.keys[at(token)]
+        index = heads[at(key % _BUCKETS)]
+        while index >= 0 and keys[at(index)] != key:
+            index = following[at(index)]
+        if index >= 0 and not spans[at(index), 1]:
+            for side in range(2):
+                letter = min(found.spans[at(2 * token + side)], len(origins) - 1)
+                spans[at(index), side] = start + origins[at(letter)]

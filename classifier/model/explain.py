@@ -1,22 +1,24 @@
 """The words that drive a label."""
 
-import re
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from classifier.features.featurizer import Featurizer, Text
+from classifier.features.featurizer import Featurizer, Rows, Text
 from classifier.features.vocabulary import UNKNOWN
 from classifier.model.head import Head
 from classifier.model.model import Model
 from classifier.model.predictions import BatchPredictions
-from classifier.native.jit import Floats, Ints, Offsets
+from classifier.model.scoring import LinearModel
+from classifier.model.word_lists import word_lists
+from classifier.native.jit import Floats, Ints, Keys, Offsets, at, compiled
+from classifier.native.simd import LANES, add_scaled, load, prefetch, store
+from classifier.text.cleaner import CleanedTexts
 
+_WORDS = 5
 _FEATURES_A_WORD = 8  # looked at for each word listed, which also has prefixes and pairs
-_FAINTEST = 0.1  # of the strongest word's pull
-_WORD = re.compile(r"\w+")
-_LONE = re.compile(r"\w?")
+_AHEAD = 16  # how many features early to ask for memory
 
 
 class Explainer:
@@ -25,6 +27,8 @@ class Explainer:
     It reads whole words and categories only, since runs of characters would explain nothing.
     With `prefixes`, a word also gets the credit for its first letters. Across several tickets
     that misleads, since other words start alike.
+
+    A feature's pull is its value times its lead: how far its weights put the label ahead.
     """
 
     def __init__(self, model: Model, prefixes: bool = True) -> None:
@@ -34,7 +38,7 @@ class Explainer:
             for block in features.blocks
             if block.kind in ("words", "category")
         )
-        self._model = model
+        self._model, self._inputs = model, len(model.manifest.inputs)
         self._featurizer = Featurizer(
             features.model_copy(update={"blocks": blocks}),
             model.manifest.cleaning,
@@ -43,20 +47,36 @@ class Explainer:
 
     def add_words(self, texts: Sequence[Text], predicted: BatchPredictions) -> None:
         """Give each answer the words of its ticket that favour its labels."""
-        for field, predictions in predicted.fields.items():
-            columns, counts, *_ = predictions.choice
-            for text, ranked, count in zip(texts, columns, counts, strict=True):
-                predictions.words.append(self.words([text], field, ranked[:count]))
+        if not texts:
+            return
+        cleaned, done = self._featurizer.clean(texts), 0
+        for starts, keys, rows, values, _ in self._rows(cleaned):
+            first, done = done, done + len(starts) - 1
+            for field, predictions in predicted.fields.items():
+                columns, counts = (array[first:done] for array in predictions.choice[:2])
+                pulls = values * _leads(self._model.heads[field], starts, rows, columns, counts)
+                chosen, sizes = _strongest(starts, keys, pulls, _FEATURES_A_WORD * _WORDS)
+                tickets = np.repeat(np.arange(first, done), sizes)
+                spans = self._featurizer.spans(cleaned, self._inputs, tickets, keys[chosen])
+                predictions.words.extend(
+                    word_lists(cleaned.data, spans, pulls[chosen], sizes, _WORDS)
+                )
 
     def words(
-        self, texts: Sequence[Text], field: str, columns: Offsets, most: int = 5, least_in: int = 1
+        self,
+        texts: Sequence[Text],
+        field: str,
+        columns: Offsets,
+        most: int = _WORDS,
+        least_in: int = 1,
     ) -> list[str]:
         """What most favours these labels, among the words that are in `least_in` of the texts."""
-        if not len(columns):
-            return []
-        return self._words(
-            texts, partial(_leads, self._model.heads[field], columns), most, least_in
-        )
+
+        def leads(rows: Ints) -> Floats:
+            starts, counts = np.array([0, len(rows)]), np.array([len(columns)])
+            return _leads(self._model.heads[field], starts, rows, columns[None], counts)
+
+        return self._words(texts, leads, most, least_in)
 
     def words_against(self, text: Text, field: str, column: int, rivals: Offsets) -> list[str]:
         """The words of one ticket that speak against a label, or for one of its `rivals`."""
@@ -64,7 +84,10 @@ class Explainer:
 
     def shared_words(self, texts: Sequence[Text]) -> list[str]:
         """The rare words that many of these tickets have, whether or not the model knows them."""
-        return self._words(texts, None, 5, max(3, len(texts) // 5))
+        return self._words(texts, None, _WORDS, max(3, len(texts) // 5))
+
+    def _rows(self, cleaned: CleanedTexts) -> Iterator[Rows]:
+        return self._featurizer.rows(cleaned, self._inputs, self._model.vocabulary)
 
     def _words(
         self,
@@ -74,38 +97,68 @@ class Explainer:
         least_in: int,
     ) -> list[str]:
         """The words whose features have the highest `leads`, or else the highest TF-IDF."""
-        chunks = list(self._featurizer(texts, self._model.vocabulary))
-        if not chunks:
+        if not texts:
             return []
-        keys, rows, values, sizes = map(
-            np.concatenate,
-            zip(*((c.keys, c.rows, c.values, np.diff(c.starts)) for c in chunks), strict=True),
-        )
+        cleaned = self._featurizer.clean(texts)
+        chunks = ((c.keys, c.rows, c.values, np.diff(c.starts)) for c in self._rows(cleaned))
+        keys, rows, values, sizes = map(np.concatenate, zip(*chunks, strict=True))
         keys, first, inverse, counts = np.unique(
             keys, return_index=True, return_inverse=True, return_counts=True
         )
         usable = np.flatnonzero(((rows[first] != UNKNOWN) | (leads is None)) & (counts >= least_in))
         keys, first = keys[usable], first[usable]
         # Damped, or a word that every ticket has would win on its numbers alone.
-        presence = (np.bincount(inverse, values) / np.sqrt(counts))[usable]
+        presence = (np.bincount(inverse, values) / np.sqrt(counts))[usable].astype(np.float32)
         pulls = presence * leads(rows[first]) if leads else presence
-        tickets = np.searchsorted(sizes.cumsum(), first, side="right")
-
-        phrases = cache(lambda ticket: self._featurizer.phrases(texts[ticket]))
-        found: dict[str, float] = {}
-        for index in np.argsort(-np.abs(pulls), kind="stable")[: _FEATURES_A_WORD * most]:
-            phrase = phrases(tickets[index])[keys[index]].lower()
-            phrase = phrase.strip(" ?!") or phrase
-            found[phrase] = found.get(phrase, 0) + pulls[index]
-        return _strongest(found)[:most]
+        chosen, size = _strongest(np.array([0, len(keys)]), keys, pulls, _FEATURES_A_WORD * most)
+        tickets = np.searchsorted(sizes.cumsum(), first[chosen], side="right")
+        spans = self._featurizer.spans(cleaned, self._inputs, tickets, keys[chosen])
+        return word_lists(cleaned.data, spans, pulls[chosen], size, most)[0]
 
 
-def _leads(head: Head, columns: Offsets, rows: Ints) -> Floats:
-    """How far each feature puts the labels ahead. In a softmax only the differences count."""
-    weights = head.linear.weights[rows] + head.linear.mass
-    leads: Floats = weights[:, columns].max(axis=1)
-    if not head.linear.multi:
-        leads -= weights[:, : len(head.labels)].mean(axis=1)
+def _leads(head: Head, starts: Offsets, rows: Ints, columns: Offsets, counts: Offsets) -> Floats:
+    """How far each feature puts its ticket's labels ahead: the first `counts` of its `columns`."""
+    # In a softmax only the differences between labels count.
+    compared = 0 if head.linear.multi else len(head.labels)
+    columns, counts = np.array(columns, np.int64), np.array(counts, np.int64)  # to compile once
+    return _leads_over_mean(head.linear, compared, starts, rows, columns, counts)
+
+
+@compiled
+def _leads_over_mean(
+    linear: LinearModel,
+    compared: int,
+    starts: Offsets,
+    rows: Ints,
+    columns: Offsets,
+    counts: Offsets,
+) -> Floats:
+    """Each feature's best weight for its ticket's labels, less its mean for the first labels."""
+    weights, mass, width = linear.weights, linear.mass, len(linear.mass)
+    in_lanes, total_mass = compared - compared % LANES, mass[:compared].sum()
+    zeros, sums = np.zeros(LANES, np.float32), np.empty(LANES, np.float32)
+    leads = np.zeros(len(rows), np.float32)
+    for ticket, count in enumerate(counts):
+        for index in range(starts[ticket], starts[ticket + 1]):
+            coming = rows[at(min(index + _AHEAD, len(rows) - 1))] * width
+            for lane in range(0, width, 2 * LANES):
+                prefetch(weights, coming + lane)
+            row = rows[at(index)]
+            if row == UNKNOWN or not count:
+                continue
+            best = np.float32(-np.inf)
+            for rank in range(count):
+                column = at(columns[ticket, rank])
+                best = max(best, weights[at(row), column] + mass[column])
+            lanes, total = load(zeros, 0), total_mass
+            for lane in range(0, in_lanes, LANES):
+                lanes = add_scaled(lanes, load(weights, row * width + lane), np.float32(1))
+            store(sums, 0, lanes)
+            for lane in range(LANES):
+                total += sums[lane]
+            for other in range(in_lanes, compared):
+                total += weights[at(row), at(other)]
+            leads[at(index)] = best - total / max(compared, 1)
     return leads
 
 
@@ -118,14 +171,30 @@ def _lags(head: Head, column: int, rivals: Offsets, rows: Ints) -> Floats:
     return lags
 
 
-def _strongest(pulls: dict[str, float]) -> list[str]:
-    """Lone letters are left out, and so is "a fee" after "fee"."""
-    pulls = {phrase: pull for phrase, pull in pulls.items() if not _LONE.fullmatch(phrase)}
-    floor = _FAINTEST * max([0, *pulls.values()])
-    listed, seen = [], set[str]()
-    for phrase in sorted(pulls, key=pulls.__getitem__, reverse=True):
-        words = _WORD.findall(phrase)
-        if pulls[phrase] > floor and seen.isdisjoint(words):
-            listed.append(phrase)
-            seen.update(words)
-    return listed
+@compiled
+def _strongest(starts: Offsets, keys: Keys, pulls: Floats, most: int) -> tuple[Offsets, Offsets]:
+    """Each ticket's features with the largest pulls either way, in order, and how many they are.
+
+    Of equal pulls the lower key comes first. A pull of zero is left out.
+    """
+    chosen = np.empty(min(len(keys), most * len(starts)) + 1, np.int64)
+    sizes = np.zeros(len(starts) - 1, np.int64)
+    strengths = np.abs(pulls).view(np.uint32)  # positive floats sort as their bits do
+    orders = np.empty(most + 1, np.uint64)
+    done = 0
+    for ticket in range(len(sizes)):
+        size = 0
+        for index in range(starts[ticket], starts[ticket + 1]):
+            if not strengths[at(index)]:
+                continue
+            order = at(strengths[at(index)]) << at(32) | at(0xFFFFFFFF) - at(keys[at(index)])
+            place = size  # an insertion sort, in which the weakest falls off the end
+            while place and orders[at(place - 1)] < order:
+                orders[at(place)] = orders[at(place - 1)]
+                chosen[at(done + place)] = chosen[at(done + place - 1)]
+                place -= 1
+            orders[at(place)], chosen[at(done + place)] = order, index
+            size = min(size + 1, most)
+        sizes[ticket] = size
+        done += size
+    return chosen[:done], sizes

@@ -1,8 +1,12 @@
+import re
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from classifier.model.explain import Explainer
+from classifier.model.word_lists import word_lists
 from tests.classifier.journals import by_ticket
 from tests.tickets import KINDS, WORDS, dataset, tickets, trained
 from trainer.data.dataset import Dataset
@@ -72,3 +76,47 @@ def test_explaining_any_text_only_adds_words(model, words):
         found = answer.pop("words")
         assert len(set(found)) == len(found) <= 5 and all(found)
     assert answers == by_ticket(model.predict([text]))[0]
+
+
+def test_a_ticket_has_the_same_words_alone_and_in_a_batch_of_several_chunks(model):
+    texts = [(title, body + " zzz" * 1000) for title, body in dataset(tickets(600)).text]
+    predicted, explainer = model.predict(texts), Explainer(model)
+    explainer.add_words(texts, predicted)
+    for field, answers in predicted.fields.items():
+        for text, columns, words in zip(texts, answers.choice.columns, answers.words, strict=True):
+            assert words == explainer.words([text], field, columns[:1])
+        assert any(answers.words)
+
+
+def plain_word_list(features):
+    """`word_lists` for one list, with Python's own strings."""
+    pulls = {}
+    for text, pull in features:
+        phrase = " ".join(text.split()).lower()
+        phrase = phrase.strip(" ?!") or phrase
+        if not re.fullmatch(r"\w?", phrase):
+            pulls[phrase] = pulls.get(phrase, 0) + pull
+    listed, seen = [], set()
+    for phrase in sorted(pulls, key=pulls.get, reverse=True):
+        words = re.findall(r"\w+", phrase)
+        if pulls[phrase] > 0.1 * max(0, *pulls.values()) and seen.isdisjoint(words):
+            listed.append(phrase)
+            seen.update(words)
+    return listed[:5]
+
+
+phrase = st.text(st.sampled_from("aAb_ \n\xa0?!-İΣ退") | st.characters(codec="utf-8"), max_size=5)
+
+
+@given(st.lists(st.lists(st.tuples(phrase, st.integers(-5, 30)), max_size=12), max_size=3))
+def test_compiled_word_lists_are_those_of_plain_python(lists):
+    texts = [text.encode() for features in lists for text, _ in features]
+    edges = np.cumsum([0, *map(len, texts)])
+    found = word_lists(
+        np.frombuffer(bytearray(b"".join(texts)), np.uint8),
+        np.column_stack([edges[:-1], edges[1:]]),
+        np.array([pull for features in lists for _, pull in features], np.float32),
+        np.array(list(map(len, lists)), np.int64),
+        5,
+    )
+    assert found == list(map(plain_word_list, lists))

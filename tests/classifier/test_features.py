@@ -37,6 +37,16 @@ def vectors(featurize, texts):
     return [rows.one(i) for rows in featurize(texts, empty()) for i in range(len(rows.familiar))]
 
 
+def phrases(featurize, text):
+    """For each key of one ticket, the cleaned text that it came from."""
+    (found, _), cleaned = vectors(featurize, [text])[0], featurize.clean([text])
+    spans = featurize.spans(cleaned, len(text), np.zeros(len(found), np.int64), found)
+    return {
+        key: cleaned.data[start:end].tobytes().decode()
+        for key, (start, end) in zip(found.tolist(), spans, strict=True)
+    }
+
+
 def keys(text):
     return vectors(featurizer(), [[text]])[0].keys.tolist()
 
@@ -115,13 +125,13 @@ def test_marks_and_order_that_change_a_word_are_kept(one, other):
     ],
 )
 def test_words_are_found_in_any_script(text, words):
-    assert list(featurizer().phrases([text]).values()) == words.split()
+    assert list(phrases(featurizer(), [text]).values()) == words.split()
 
 
 def test_prefixes_join_the_forms_of_a_word():
     featurize = featurizer(Block(input=0, kind="words", prefixes=True))
     refunds, refunded, reference = (
-        set(featurize.phrases([w])) for w in ("refunds", "refunded", "refer")
+        set(phrases(featurize, [w])) for w in ("refunds", "refunded", "refer")
     )
     assert (len(refunds & refunded), len(refunds & reference)) == (2, 1)
 
@@ -148,7 +158,7 @@ def test_a_quotation_counts_for_less_however_long_it_is(weighting):
     assert (
         0.3 < np.linalg.norm(mail.values[2:], order) / np.linalg.norm(mail.values[:2], order) < 0.5
     )
-    assert set(featurize.phrases([text])) == set(mail.keys.tolist())
+    assert {"password", "w499"} < set(phrases(featurize, [text]).values())
 
 
 @given(st.lists(st.sampled_from("abcdefg"), max_size=400))
@@ -166,7 +176,8 @@ def test_any_text_gives_a_unit_row_whatever_its_batch(texts):
     featurize = featurizer(*EVERY_KIND)
     for text, vector in zip(texts, vectors(featurize, texts), strict=True):
         assert np.linalg.norm(vector.values) == pytest.approx(min(len(vector.keys), 1), abs=1e-4)
-        assert set(featurize.phrases(text)) == set(vector.keys.tolist())
+        whole = "".join(text).encode(errors="replace").decode()
+        assert all(phrase in whole for phrase in phrases(featurize, text).values())
         np.testing.assert_array_equal(vectors(featurize, [text])[0].values, vector.values)
 
 
