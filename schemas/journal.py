@@ -42,6 +42,7 @@ class Served(BaseModel):
     decision: Decision
     reason: Reason | None = None
     certainty: FiniteFloat | None = None  # as in the prediction
+    parent: "Served | None" = None
 
 
 class Example(_Record):
@@ -94,6 +95,7 @@ class CountedSpan(BaseModel):
     since: int
     until: int
     counts: list[DecisionCount]
+    parent_counts: list[DecisionCount] = Field([], exclude_if=lambda counts: not counts)
 
 
 class DecisionCounts(_Record):

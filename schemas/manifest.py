@@ -92,6 +92,8 @@ class LabelField(_Stored):
     scores: dict[str, float] = {}  # on rows held out from training
     shares: tuple[float, ...] = ()  # of the training rows, for each label. Format 1 has none
     nested_in: str | None = Field(None, exclude_if=operator.not_)  # the parent field
+    # Those of labels such as `Billing::Refund`, in the order of their evidence.
+    parents: tuple[str, ...] = Field((), exclude_if=operator.not_)
     # By label, if the model began from a list of names. A description may be empty.
     descriptions: dict[str, str] = Field({}, exclude_if=operator.not_)
 

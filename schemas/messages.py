@@ -60,6 +60,7 @@ class WriteBackRequest(BaseModel):
     """A request that `write-back` sets the feedback's labels in the ticketing system."""
 
     replaces: Labels = Field([], description="Labels that it wrote for a choice that was undone.")
+    parent: Label | None = Field(None, description="The parent that the ticket was routed to.")
 
 
 class Feedback(BaseModel):
@@ -96,6 +97,15 @@ class Scored(TypedDict):
     confidence: float
 
 
+class ParentAnswer(TypedDict):
+    """`Billing`, for an answer `Billing::Refund` that is unsure. It has a decision of its own."""
+
+    label: str
+    confidence: float
+    decision: Decision
+    reason: NotRequired[Reason]
+
+
 class Answer(TypedDict):
     """One label field's result: `label` and `confidence`, or `labels` if it is multi-label."""
 
@@ -106,12 +116,14 @@ class Answer(TypedDict):
     reason: NotRequired[Reason]
     alternatives: list[Scored]
     words: NotRequired[list[str]]
+    parent: NotRequired[ParentAnswer]
 
 
 class Prediction(TypedDict):
     """The labels for one ticket.
 
-    `time` (in milliseconds since 1970) and each field's `certainty` are for counting decisions.
+    `time` (in milliseconds since 1970) and each field's `certainty` and `parent_certainty` are for
+    counting decisions.
     `audit` marks a random sample of tickets, drawn at `audit_rate`, that all go to review.
     """
 
@@ -121,6 +133,7 @@ class Prediction(TypedDict):
     source: NotRequired[Source]
     time: NotRequired[int]
     certainty: NotRequired[dict[str, FiniteFloat | None]]
+    parent_certainty: NotRequired[dict[str, FiniteFloat | None]]
     audit_rate: NotRequired[float]
     audit: NotRequired[StrictBool]
 
@@ -130,3 +143,9 @@ def chosen(answer: Answer) -> list[str]:
     if "labels" in answer:
         return [scored["label"] for scored in answer["labels"]]
     return [] if answer["label"] is None else [answer["label"]]
+
+
+def routed_parent(answer: Answer) -> str | None:
+    """The parent that a ticket is routed to, if it is."""
+    parent = answer.get("parent")
+    return parent["label"] if parent and parent["decision"] == "auto" else None

@@ -22,3 +22,15 @@ def column_key(name: str) -> str:
 
 def same_labels(these: Iterable[str], those: Iterable[str]) -> bool:
     return set(map(label_key, these)) == set(map(label_key, those))
+
+
+def parents_of(label: str) -> list[str]:
+    """From the top down: `Billing` and `Billing::Cards`, for `Billing::Cards::Lost`."""
+    parts = label.split("::")
+    paths = ("::".join(parts[:depth]).strip() for depth in range(1, len(parts)))
+    return list(filter(None, paths))
+
+
+def is_within(label: str, parent: str) -> bool:
+    """Whether a label is this parent, or lies anywhere under it."""
+    return label_key(parent) in map(label_key, [label, *parents_of(label)])

@@ -11,7 +11,7 @@ from classifier.learning.label_history import distinct
 from classifier.learning.label_rules import label_fault, new_label
 from classifier.learning.latest_labels import LatestLabels
 from schemas.journal import Example
-from schemas.names import label_key, same_labels
+from schemas.names import label_key, parents_of, same_labels
 
 
 class FieldLabels(NamedTuple):
@@ -71,7 +71,9 @@ class HumanLabels:
         for labels in given.values():
             for label in labels:
                 spellings[label_key(label)].append(label)
-        for key in spellings.keys() - accepted.keys():
+        children = [] if multi else accepted.values()
+        parents = {label_key(parent) for label in children for parent in parents_of(label)}
+        for key in spellings.keys() - accepted.keys() - parents:
             if spelling := new_label(spellings[key], declared=False):
                 accepted[key] = spelling
         return {

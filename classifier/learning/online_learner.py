@@ -16,6 +16,7 @@ from classifier.model.head import Check
 from classifier.model.model import Model
 from classifier.model.scoring import UNUSED
 from classifier.native.jit import Flags, Ints
+from classifier.routing.parent_tracker import ParentState, ParentTracker
 from classifier.routing.recent_errors import ErrorsState, RecentErrors
 from classifier.routing.tracker import DecisionTracker, ServedAnswer, TrackerState
 from schemas.journal import Declare, LabelCommand, Rename
@@ -23,7 +24,13 @@ from schemas.manifest import LabelField
 from schemas.names import label_key
 
 Outcome = Literal[
-    "learned", "new_label_waiting", "bulk_edit", "no_label", "several_labels", "too_many_labels"
+    "learned",
+    "new_label_waiting",
+    "bulk_edit",
+    "no_label",
+    "several_labels",
+    "too_many_labels",
+    "parent_only",
 ]
 
 _MOST_WAITING = 200
@@ -43,6 +50,7 @@ class TrainingExample(NamedTuple):
     released: bool  # an operator has vouched for it, so it is never held
     audit: bool
     served: ServedAnswer | None = None  # None if another model answered the ticket, or none did
+    served_parent: ServedAnswer | None = None
 
 
 class WaitingExample(BaseModel):
@@ -64,6 +72,7 @@ class LearnerState(BaseModel):
     waiting: list[WaitingExample] = []
     tracker: TrackerState
     errors: ErrorsState = ErrorsState()
+    parents: ParentState | None = None
 
 
 class OnlineLearner:
@@ -78,6 +87,8 @@ class OnlineLearner:
         frozen = model.manifest.kind == "batch"
         self.tracker = DecisionTracker(self._head, self.state.tracker, frozen)
         self._errors = RecentErrors(self.tracker, self.state.errors)
+        self.parents = ParentTracker(model.parents[field.name], self.state.parents, frozen)
+        self.state.parents = self.parents.state
         shares = field.shares or [1 / len(field.labels) for _ in field.labels]
         self._shares = dict(zip(map(label_key, field.labels), shares, strict=False))
         self._rates = UsualRates(self._usual_share, model.training_rates)
@@ -93,6 +104,8 @@ class OnlineLearner:
         if example.ticket in state.held_tickets:
             state.held_tickets.remove(example.ticket)
             self._take_held([example.ticket])
+        if self.parents.is_only_a_parent(labels) and not example.declared:
+            return self._accept_parent(example)
 
         wanted, vector = self._wanted(labels), example.vector
         known = np.count_nonzero(wanted) == len(labels)
@@ -107,6 +120,8 @@ class OnlineLearner:
             self._errors.settle(example.ticket)
             state.held_tickets.add(example.ticket)
             state.held = [*state.held[1 - _MOST_WAITING :], _waiting(example)]
+        self.parents.add(example.ticket, example.served_parent, hold)
+        self.parents.reconsider(cleared, doubted)
         outcome = "bulk_edit" if hold else self._accept(example, rows, wanted, check)
         self._errors.withdraw(doubted)
         if cleared:
@@ -136,6 +151,13 @@ class OnlineLearner:
         if not self._has_room_for_label():
             return "too_many_labels"
         return self._wait(example, labels)
+
+    def _accept_parent(self, example: TrainingExample) -> Outcome:
+        """A bare `Billing` is evidence. As a label, it would take the tickets of its children."""
+        if example.served:
+            self._errors.add(example.ticket, example.served)
+        self.parents.add(example.ticket, example.served_parent)
+        return "parent_only"
 
     def apply_command(self, command: LabelCommand) -> None:
         """Declare, rename, merge or retire a label of the model."""
@@ -276,6 +298,7 @@ class OnlineLearner:
 
     def _index_labels(self) -> None:
         self._columns = {label_key(label): column for label, column in self._head.live().items()}
+        self.parents.index_labels(self._head)
 
 
 def _waiting(example: TrainingExample) -> WaitingExample:

@@ -18,6 +18,7 @@ from classifier.learning.label_history import Naming, distinct
 from classifier.learning.latest_labels import LatestLabels
 from classifier.learning.online_learner import LearnerState, OnlineLearner, TrainingExample
 from classifier.model.model import Model
+from classifier.routing.parent_tracker import parent_answer
 from classifier.routing.tracker import Decisions, ServedAnswer
 from schemas.journal import (
     CountedUpTo,
@@ -165,7 +166,9 @@ class JournalReplayer:
     def _set_precision(self, offset: int, command: SetPrecision) -> None:
         label = self._model_name(offset, command.label, command.field)
         if label is not None:
-            self._learners[command.field].tracker.set_precision(label, command.precision)
+            learner = self._learners[command.field]
+            for tracker in (learner.tracker, learner.parents.tracker):
+                tracker.set_precision(label, command.precision)
             self._extend_chain(command.model_dump())
 
     def _apply_counts(self, offset: int, record: DecisionCounts) -> None:
@@ -183,29 +186,36 @@ class JournalReplayer:
                     if name == field and self._is_base(base)
                 ]
                 learner.tracker.add_decisions(span.since, decisions)
+                if span.parent_counts:
+                    counts = [count for count in span.parent_counts if count.field == field]
+                    decisions = [Decisions(*c[2:]) for c in counts if self._is_base(c.served_by)]
+                    learner.parents.tracker.add_decisions(span.since, decisions)
 
     def _is_base(self, served_by: str | None) -> bool:
         return served_by == self.progress.base[:12]
 
-    def _served_answer(self, offset: int, example: Example, field: str) -> ServedAnswer | None:
-        """This base model's answer for an example that is not yet among the latest labels."""
+    def _served_answers(
+        self, offset: int, example: Example, field: str
+    ) -> tuple[ServedAnswer | None, ServedAnswer | None]:
+        """This base model's answer and its parent, for an example that is not yet entered."""
         served = example.served.get(field)
         if not (served and self._is_base(example.served_by)) or example.served_at is None:
-            return None
+            return None, None
         answer, _ = self._in_model_names(offset, served.labels, field)
         labels, _ = self._in_model_names(offset, example.labels[field], field)
-        was_right = None
-        previous = self.latest_labels.latest(example.id, field)
-        if previous is not None and not self.is_held(example.id, field):
-            was_right = same_labels(answer, self._in_model_names(offset, [*previous], field)[0])
-        return ServedAnswer(
+        latest, previous = self.latest_labels.latest(example.id, field), None
+        if latest is not None and not self.is_held(example.id, field):
+            previous, _ = self._in_model_names(offset, [*latest], field)
+        child = ServedAnswer(
             label=answer[0] if answer else None,
             certainty=served.certainty if answer else None,
             routed=served.decision == "auto",
             served_at=example.served_at,
             right=same_labels(answer, labels),
-            was_right=was_right,
+            was_right=None if previous is None else same_labels(answer, previous),
         )
+        parent = parent_answer(served.parent, child, labels, previous)
+        return self._learners[field].parents.as_counted(child, labels, previous), parent
 
     def _model_name(self, offset: int, label: str, field: str) -> str | None:
         """None if the label is retired, or the model has no such field."""
@@ -232,7 +242,7 @@ class JournalReplayer:
     ) -> str:
         if field not in self._learners:
             return self.control.removal(offset, example) or "unknown_field"
-        served = self._served_answer(offset, example, field)
+        served, parent = self._served_answers(offset, example, field)
         news = self.latest_labels.enter(self.control, offset, example, field)
         if news != "changed" and not (news == "unchanged" and self.is_held(example.id, field)):
             return news
@@ -250,6 +260,8 @@ class JournalReplayer:
         if self.model.manifest.kind == "batch":
             if served:
                 self._learners[field].tracker.add_served(served)
+            if parent:
+                self._learners[field].parents.tracker.add_served(parent)
             return "frozen"
         if not len(vectors[offset].keys):
             return "no_text"
@@ -266,12 +278,15 @@ class JournalReplayer:
                 released=released,
                 audit=example.audit,
                 served=served,
+                served_parent=parent,
             )
         )
         if outcome == "learned":
             self.progress.learned += 1
         counted = self.progress.state[field].tracker.tickets
         evidence = [example.audit, counted, *(served or ())]
+        if parent:
+            evidence += [self._learners[field].parents.state.tracker.tickets, *parent]
         self._extend_chain([ticket, example.text, field, labels, evidence, outcome])
         return outcome
 

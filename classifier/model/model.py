@@ -13,6 +13,7 @@ from classifier.features.featurizer import Featurizer, Rows, Text, Vector
 from classifier.features.vocabulary import UNKNOWN, Vocabulary
 from classifier.model.head import Head
 from classifier.model.nesting import consistent_choices
+from classifier.model.parents import Parents
 from classifier.model.predictions import BatchPredictions
 from classifier.model.scoring import score_many
 from classifier.native.jit import Doubles, Floats, Ints, Keys
@@ -38,6 +39,10 @@ class Model:
     memories: dict[str, Arrays] = field(default_factory=dict)
     identity: str = ""
     dense: DenseBlock | None = None
+    parents: dict[str, Parents] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.parents = {name: Parents(head) for name, head in self.heads.items()}
 
     def scores(
         self, texts: Sequence[Text], encoded: Halves | None = None
@@ -62,6 +67,9 @@ class Model:
             name: self.heads[name].predict(scores[name], choice, understood)
             for name, choice in consistent_choices(self.heads, scores).items()
         }
+        for name, parents in self.parents.items():
+            if parents:
+                fields[name] = parents.add_to(fields[name], self.heads[name])
         return BatchPredictions(fields, familiar)
 
     def supports(self, texts: Sequence[Text]) -> dict[str, Floats]:

@@ -43,11 +43,10 @@ _CONFIDENCES = np.array(
 )
 _CERTAINTIES = np.array(encode_each(CERTAINTIES), object)
 _DECISIONS = [
-    b',"decision":"review","reason":"%b","alternatives":[' % reason.encode()
-    if reason
-    else b',"decision":"auto","alternatives":['
+    b',"decision":"review","reason":"%b"' % reason.encode() if reason else b',"decision":"auto"'
     for reason in REASONS
 ]
+_DECISIONS_AND_MORE = [decision + b',"alternatives":[' for decision in _DECISIONS]
 
 
 def prediction_json(
@@ -63,21 +62,27 @@ def prediction_json(
 
 
 def evidence_parts(predicted: BatchPredictions, time: int) -> list[Part]:
-    """The members `time` and `certainty`, by which decisions are counted. For `more`."""
+    """The members by which decisions are counted: `time` and the certainties. For `more`."""
+    parts = [b',"time":%d' % time, *_certainty_parts(b"certainty", predicted.fields)]
+    parents = {name: field.parent for name, field in predicted.fields.items() if field.parent}
+    return [*parts, *_certainty_parts(b"parent_certainty", parents)] if parents else parts
+
+
+def _certainty_parts(member: bytes, fields: dict[str, Predictions]) -> list[Part]:
     parts: list[Part] = []
-    before = b',"time":%d,"certainty":{' % time
-    for name, predictions in predicted.fields.items():
+    before = b',"%b":{' % member
+    for name, predictions in fields.items():
         certainties = pick(_CERTAINTIES, predictions.certainty_steps())
         parts += [before + orjson.dumps(name) + b":", certainties]
         before = b","
     return [*parts, b"}"]
 
 
-def _answer_parts(predictions: Predictions) -> list[Part]:
+def _ranks(predictions: Predictions) -> list[list[Part]]:
+    """For each rank, an object with its label and confidence, still without its closing brace."""
     names = np.array(encode_each([*predictions.labels, None]), object)  # column -1 is null
     columns, steps = predictions.choice.columns, predictions.confidence_steps()
-    # For each rank, an object with its label and confidence, still without its closing brace.
-    ranks: list[list[Part]] = [
+    return [
         [
             b'{"label":',
             pick(names, columns[:, rank]),
@@ -86,14 +91,27 @@ def _answer_parts(predictions: Predictions) -> list[Part]:
         ]
         for rank in range(columns.shape[1])
     ]
+
+
+def _answer_parts(predictions: Predictions) -> list[Part]:
+    ranks = _ranks(predictions)
     if predictions.multi:
         given, alternatives = _multi_label_parts(ranks, predictions.choice.counts.tolist())
     else:
         given, alternatives = _single_label_parts(ranks)
-    end: list[Part] = [b"]}"]
+    end: list[Part] = [b"]"]
     if predictions.words:
-        end = [b'],"words":', list(map(orjson.dumps, predictions.words)), b"}"]
-    return [*given, pick(_DECISIONS, predictions.reasons), *alternatives, *end]
+        end += [b',"words":', list(map(orjson.dumps, predictions.words))]
+    if predictions.parent:
+        end.append(_parent_members(predictions.parent))
+    return [*given, pick(_DECISIONS_AND_MORE, predictions.reasons), *alternatives, *end, b"}"]
+
+
+def _parent_members(parent: Predictions) -> Column:
+    """The member `parent`, or nothing for a ticket that has none."""
+    members = _join([b',"parent":', *_ranks(parent)[0], pick(_DECISIONS, parent.reasons), b"}"])
+    counts = parent.choice.counts.tolist()
+    return [member if count else b"" for member, count in zip(members, counts, strict=True)]
 
 
 def _single_label_parts(ranks: list[list[Part]]) -> tuple[list[Part], list[Part]]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from classifier.native.jit import Doubles, Flags, Floats, Offsets
 from classifier.routing.evidence import BIN_EDGES, BINS, bins_of
-from schemas.messages import Answer, Reason, Scored
+from schemas.messages import Answer, ParentAnswer, Reason, Scored
 
 ALTERNATIVES = 2
 CONFIDENCE_STEPS = 10_000  # a confidence has four decimals
@@ -47,6 +47,8 @@ class Predictions(NamedTuple):
     confidence: Doubles  # that the whole answer is right
     reasons: NDArray[np.int8]  # indices into REASONS
     words: list[list[str]]  # empty unless the answers are explained
+    parent: "Predictions | None" = None  # its `choice.counts` is 0 where a ticket has none
+    ends_at_parent: bool = False  # people label a ticket that a parent routes only if it is wrong
 
     @property
     def auto(self) -> Flags:
@@ -57,10 +59,16 @@ class Predictions(NamedTuple):
     def send_to_review(self, tickets: Flags, reason: Reason) -> None:
         """Give these tickets the decision `review`. This reason replaces any earlier one."""
         self.reasons[tickets] = REASONS.index(reason)
+        if self.parent:  # only an unsure answer has one
+            self.parent.send_to_review(tickets, reason)
+            self.parent.choice.counts[tickets] = 0
 
     def certainty_steps(self) -> Offsets:
         """For each ticket, an index into CERTAINTIES."""
-        return np.where(_BY_THRESHOLD[self.reasons], bins_of(self.choice.certainty), BINS)
+        counted = _BY_THRESHOLD[self.reasons] & (self.choice.counts > 0)
+        if self.parent and self.ends_at_parent:  # their labels would be no fair sample
+            counted &= ~self.parent.auto
+        return np.where(counted, bins_of(self.choice.certainty), BINS)
 
     def counted_certainty(self) -> list[float | None]:
         return [CERTAINTIES[step] for step in self.certainty_steps().tolist()]
@@ -75,10 +83,15 @@ class Predictions(NamedTuple):
         """Each ticket's answer as plain values. `prediction_json` writes the same as JSON."""
         confidences = (self.confidence_steps() / CONFIDENCE_STEPS).tolist()
         columns = self.choice.columns.tolist()
-        return [
+        answers = [
             self._answer(ticket, columns[ticket], confidences[ticket])
             for ticket in range(len(columns))
         ]
+        if self.parent:
+            for answer, above in zip(answers, self.parent.answers, strict=True):
+                if label := above["label"]:
+                    answer["parent"] = _as_parent(label, above)
+        return answers
 
     def _answer(self, ticket: int, columns: list[int], confidences: list[float]) -> Answer:
         count, reason = self.choice.counts[ticket], REASONS[self.reasons[ticket]]
@@ -101,6 +114,13 @@ class Predictions(NamedTuple):
         if self.words:
             answer["words"] = self.words[ticket]
         return answer
+
+
+def _as_parent(label: str, answer: Answer) -> ParentAnswer:
+    parent = ParentAnswer(label=label, confidence=answer["confidence"], decision=answer["decision"])
+    if "reason" in answer:
+        parent["reason"] = answer["reason"]
+    return parent
 
 
 class BatchPredictions(NamedTuple):

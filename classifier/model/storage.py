@@ -18,11 +18,12 @@ from classifier.features.vocabulary import Vocabulary
 from classifier.model import validation
 from classifier.model.head import Head
 from classifier.model.model import Arrays, Model
+from classifier.model.parents import Parents
 from classifier.model.scoring import LinearModel
 from classifier.routing.calibration import Calibration
 from classifier.routing.evidence import Evidence
 from schemas.errors import UserError, describe
-from schemas.manifest import FORMAT, Manifest
+from schemas.manifest import FORMAT, LabelField, Manifest
 
 MANIFEST = "manifest.json"
 
@@ -49,10 +50,7 @@ def save(model: Model, folder: Path, beside: dict[str, bytes] | None = None) -> 
                 file.flush()
                 os.fsync(file.fileno())
             checksums[f"{name}.npy"] = _checksum(draft / f"{name}.npy")
-        fields = tuple(
-            field.model_copy(update={"labels": tuple(model.heads[field.name].labels)})
-            for field in model.manifest.fields
-        )
+        fields = tuple(_with_present_labels(field, model) for field in model.manifest.fields)
         manifest = model.manifest.model_copy(update={"fields": fields, "checksums": checksums})
         content = manifest.model_dump(mode="json")
         content["identity"] = identity = _identity(content)
@@ -104,6 +102,11 @@ def load(folder: Path) -> Model:
         raise UserError(f"the model in {folder} is damaged: {error}") from error
 
 
+def _with_present_labels(field: LabelField, model: Model) -> LabelField:
+    labels, parents = model.heads[field.name].labels, model.parents[field.name].head.labels
+    return field.model_copy(update={"labels": tuple(labels), "parents": tuple(parents)})
+
+
 def _identity(content: object) -> str:
     return hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()
 
@@ -132,6 +135,8 @@ def _arrays(model: Model) -> Arrays:
         if head.nested_in:
             parts["pairs"] = np.array(sorted(head.pairs), np.int32)
         parts |= {f"routing-{part}": array for part, array in head.calibration.to_arrays().items()}
+        if (parent := model.parents[name].head).labels:
+            parts |= {f"parents-{part}": a for part, a in parent.calibration.to_arrays().items()}
         parts |= {f"memory-{part}": array for part, array in model.memories.get(name, {}).items()}
         arrays |= {f"field{number}-{part}": array for part, array in parts.items()}
     return arrays
@@ -172,6 +177,11 @@ def _model(manifest: Manifest, arrays: Arrays, identity: str) -> Model:
         model.dense = DenseBlock(encoder, parts["centre"], manifest.encoder_weight)
     if not all(validation.agreements(model)):
         raise ValueError("its arrays do not fit together")
+    for number, field in enumerate(manifest.fields):
+        if field.parents:
+            parts = _under(f"field{number}-parents-", arrays)
+            calibration = Calibration.from_arrays(manifest.precision, parts)
+            model.parents[field.name] = Parents(heads[field.name], field.parents, calibration)
     return model
 
 

@@ -33,6 +33,8 @@ def send_audits_to_review(predicted: BatchPredictions, ids: Iterable[bytes], rat
         sampled &= predictions.reasons != REASONS.index("stale")
     for predictions in predicted.fields.values():
         predictions.send_to_review(sampled & predictions.auto, "audit")
+        if parent := predictions.parent:
+            parent.send_to_review(sampled & parent.auto, "audit")
     return sampled
 
 

@@ -5,20 +5,32 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from schemas.journal import CountedSpan, DecisionCount, DecisionCounts, Served
-from schemas.messages import Prediction, chosen
+from schemas.messages import ParentAnswer, Prediction, chosen
 
 
 def served_fields(prediction: Prediction) -> dict[str, Served]:
-    certainties = prediction.get("certainty", {})
+    certainties, above = prediction.get("certainty", {}), prediction.get("parent_certainty", {})
     return {
         name: Served(
             labels=chosen(answer),
             decision=answer["decision"],
             reason=answer.get("reason"),
             certainty=certainties.get(name),
+            parent=_served_parent(answer["parent"], above.get(name))
+            if "parent" in answer
+            else None,
         )
         for name, answer in prediction["fields"].items()
     }
+
+
+def _served_parent(parent: ParentAnswer, certainty: float | None) -> Served:
+    return Served(
+        labels=[parent["label"]],
+        decision=parent["decision"],
+        reason=parent.get("reason"),
+        certainty=certainty,
+    )
 
 
 def served_members(prediction: Prediction) -> dict[str, Any]:
@@ -31,13 +43,17 @@ def served_members(prediction: Prediction) -> dict[str, Any]:
     }
 
 
+_Counts = Counter[tuple[str, str, str, float, bool]]
+
+
 @dataclass
 class _Span:
     first: int
     end: int
     since: int
     until: int
-    counts: Counter[tuple[str, str, str, float, bool]] = field(default_factory=Counter)
+    counts: _Counts = field(default_factory=Counter)
+    parents: _Counts = field(default_factory=Counter)
 
 
 class DecisionCounter:
@@ -58,6 +74,11 @@ class DecisionCounter:
             if answer and certainty is not None and (labels := chosen(answer)):
                 routed = answer["decision"] == "auto"
                 span.counts[_base(prediction), name, labels[0], certainty, routed] += weight
+        for name, certainty in prediction.get("parent_certainty", {}).items():
+            answer = prediction["fields"].get(name)
+            if answer and certainty is not None and (parent := answer.get("parent")):
+                routed = parent["decision"] == "auto"
+                span.parents[_base(prediction), name, parent["label"], certainty, routed] += weight
 
     def take(self) -> DecisionCounts | None:
         """The counts since the last call, if there are any."""
@@ -68,13 +89,18 @@ class DecisionCounter:
                 end=span.end,
                 since=span.since,
                 until=span.until,
-                counts=[DecisionCount(*key, tickets) for key, tickets in span.counts.items()],
+                counts=_listed(span.counts),
+                parent_counts=_listed(span.parents),
             )
             for partition, span in self._spans.items()
-            if span.counts
+            if span.counts or span.parents
         ]
         self._spans = {}
         return DecisionCounts(spans=spans) if spans else None
+
+
+def _listed(counts: _Counts) -> list[DecisionCount]:
+    return [DecisionCount(*key, tickets) for key, tickets in counts.items()]
 
 
 def _base(prediction: Prediction) -> str:

@@ -25,6 +25,7 @@ from trainer.day_one.picking import random_part, text_hash
 from trainer.day_one.pile import MOST_ROWS, sample_of
 from trainer.encoders.provider import with_vectors
 from trainer.evaluation.metrics import Evaluation, evaluate
+from trainer.evaluation.parent_samples import forget_parent_evidence
 from trainer.fitting import training
 from trainer.fitting.algorithms import Algorithm
 from trainer.fitting.blend import Blend
@@ -93,6 +94,7 @@ def _train(
     head = model.heads[field]
     if not head.calibration.is_tested:
         head.calibration = Calibration(options.precision)
+        forget_parent_evidence(model, field)
     else:
         tests = _with_decisions(model, tested, data.take(np.flatnonzero(test)))
         notes.append("The threshold was set on the test rows, so it may do less well on others.")
@@ -108,6 +110,7 @@ def _with_decisions(model: Model, tested: Model, rows: Dataset) -> dict[str, Eva
     """The test again, now that there are thresholds. Its scores replace those in `model`."""
     (field,) = model.manifest.fields
     tested.heads[field.name].calibration = model.heads[field.name].calibration
+    tested.parents = model.parents
     tests = evaluate(tested, rows)
     field = field.model_copy(update={"scores": tests[field.name].scores()})
     model.manifest = model.manifest.model_copy(update={"fields": (field,)})

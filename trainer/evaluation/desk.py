@@ -14,8 +14,8 @@ from classifier.model.model import Model
 from classifier.routing.audit import audit_rate, send_audits_to_review
 from classifier.routing.counting import DecisionCounter, served_members
 from schemas.journal import Example, ModelEntry
-from schemas.messages import Answer, Prediction, chosen
-from schemas.names import same_labels
+from schemas.messages import Answer, Prediction, chosen, routed_parent
+from schemas.names import is_within, same_labels
 
 Feedback = Literal["desk", "all", "errors"]
 
@@ -36,6 +36,7 @@ class Agents:
     audit_rate: float | None = 0  # None is a worker's default, which follows the evidence
     delay: int = 0  # tickets that are served before a label arrives
     seed: int = 0
+    stop_at_parent: bool = False  # a ticket that a parent routes is labelled only if that is wrong
 
 
 class Result(NamedTuple):
@@ -67,7 +68,9 @@ class Desk:
         right = same_labels(chosen(answer), truth)
 
         reported = self._random.random() < agents.report_rate
-        if agents.feedback == "desk":
+        if agents.stop_at_parent and (parent := routed_parent(answer)):
+            labelled = reported and not is_within(truth[0], parent)
+        elif agents.feedback == "desk":
             labelled = answer["decision"] == "review" or (reported and not right)
         else:
             labelled = reported and (agents.feedback == "all" or not right)
@@ -91,7 +94,7 @@ class Desk:
         predicted = self._model.predict([text])
         (audit,) = send_audits_to_review(predicted, [ticket_id.encode()], rate)
         predictions = predicted.fields[self._field]
-        return {
+        prediction: Prediction = {
             "id": ticket_id,
             "model": self.replayer.version,
             "fields": {self._field: predictions.answers[0]},
@@ -100,6 +103,9 @@ class Desk:
             "audit_rate": rate,
             "audit": bool(audit),
         }
+        if parent := predictions.parent:
+            prediction["parent_certainty"] = {self._field: parent.counted_certainty()[0]}
+        return prediction
 
     def _example(
         self, prediction: Prediction, text: Text, truth: list[str], agent: str | None

@@ -1,7 +1,8 @@
 """How good a model is on labelled tickets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,7 +17,7 @@ from classifier.model.head import Head
 from classifier.model.model import Model
 from classifier.model.scoring import predict_proba
 from classifier.native.jit import Doubles, Flags
-from schemas.names import label_key
+from schemas.names import is_within, label_key
 from trainer.data.dataset import Dataset
 
 _TICKETS_AT_ONCE = 20_000
@@ -41,6 +42,33 @@ class Band(NamedTuple):
     tickets: int
 
 
+class ParentResults(NamedTuple):
+    """Which tickets a parent answer routed, and which of those it routed rightly."""
+
+    auto: Flags
+    right: Flags
+
+    def scores(self, label_auto: Flags, label_right: Flags) -> dict[str, float]:
+        """Its figures alone, and together with those of the full labels."""
+        routed = label_auto | self.auto
+        right = np.where(label_auto, label_right, self.right)
+        scores = {"parent_share": self.auto.mean(), "auto_share_with_parents": routed.mean()}
+        if self.auto.any():
+            scores["parent_precision"] = self.right[self.auto].mean()
+        if routed.any():
+            scores["auto_precision_with_parents"] = right[routed].mean()
+        return {name: round(float(value), 4) for name, value in scores.items()}
+
+    @classmethod
+    def of(cls, routed_to: Sequence[str | None], truth: Sequence[list[str]]) -> Self:
+        """From each ticket's routed parent, if it has one, and its right labels."""
+        right = [
+            bool(parent and labels and is_within(labels[0], parent))
+            for parent, labels in zip(routed_to, truth, strict=True)
+        ]
+        return cls(np.fromiter(map(bool, routed_to), np.bool_), np.array(right, np.bool_))
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """One field's results. Tables have a row for each ticket and a column for each label.
@@ -57,6 +85,7 @@ class Evaluation:
     certainty: Doubles
     confidence: Doubles
     auto: Flags
+    parents: ParentResults | None = None  # if the labels have parents
 
     @property
     def right(self) -> Flags:
@@ -95,6 +124,8 @@ class Evaluation:
             "auto_precision": right[self.auto].mean() if self.auto.any() else None,
         }
         defined = {name: round(float(v), 4) for name, v in scores.items() if v is not None}
+        if self.parents:
+            defined |= self.parents.scores(self.auto, right)
         return {"tickets": count, **defined}
 
     def _kappa(self) -> float | None:
@@ -139,15 +170,30 @@ def evaluate(model: Model, data: Dataset) -> dict[str, Evaluation]:
             _answers(model, name, [data.text[row] for row in rows[i : i + _TICKETS_AT_ONCE]])
             for i in range(0, max(len(rows), 1), _TICKETS_AT_ONCE)
         ]
-        given, probabilities, *rest = map(np.concatenate, zip(*parts, strict=True))
-        head = model.heads[name]
-        labels, truth = _truth(head, [column[row] for row in rows])
+        given, probabilities, certainty, confidence, auto, routed_to = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
+        head, right_labels = model.heads[name], [column[row] for row in rows]
+        labels, truth = _truth(head, right_labels)
         known, unknown = len(head.labels), ((0, 0), (0, len(labels) - len(head.labels)))
         given, probabilities = (
             np.pad(given[:, :known], unknown),
             np.pad(probabilities[:, :known], unknown),
         )
-        results[name] = Evaluation(labels, head.linear.multi, truth, given, probabilities, *rest)
+        parents = (
+            ParentResults.of(routed_to.tolist(), right_labels) if model.parents[name] else None
+        )
+        results[name] = Evaluation(
+            labels,
+            head.linear.multi,
+            truth,
+            given,
+            probabilities,
+            certainty,
+            confidence,
+            auto,
+            parents,
+        )
     return results
 
 
@@ -157,12 +203,17 @@ def _answers(model: Model, name: str, texts: list[list[str]]) -> tuple[np.ndarra
         predictions.choice.chosen(len(head.thresholds)),
         predict_proba(head.linear, predictions.scores),
     )
+    routed_to = np.full(len(texts), None, object)
+    if parent := predictions.parent:
+        columns = parent.choice.columns[parent.auto, 0]
+        routed_to[parent.auto] = np.array(parent.labels, object)[columns]
     return (
         given,
         probabilities,
         predictions.choice.certainty,
         predictions.confidence,
         predictions.auto,
+        routed_to,
     )
 
 

@@ -7,10 +7,12 @@ import numpy as np
 
 from classifier.model.model import Model
 from classifier.model.predictions import Predictions
+from classifier.model.scoring import predict_proba
 from classifier.native.jit import Doubles, Flags
 from classifier.routing.calibration import Calibration
 from schemas.messages import chosen
 from schemas.names import label_key, same_labels
+from trainer.evaluation.parent_samples import ParentSample, forget_parent_evidence
 from trainer.evaluation.samples import RECENT, Sample
 
 _Z_95 = 1.96  # standard errors in a 95% confidence interval
@@ -132,6 +134,7 @@ class CalibrationData(NamedTuple):
     labels: list[str]  # the first of each answer, since another fit orders its columns otherwise
     right: Flags
     weights: Doubles
+    parents: ParentSample | None
 
     def apply(self, model: Model) -> None:
         """Replace the model's calibration with one from this evidence alone."""
@@ -140,6 +143,9 @@ class CalibrationData(NamedTuple):
         columns = np.array([live.get(label, -1) for label in self.labels], np.int64)
         head.calibration = Calibration(model.manifest.precision)
         head.calibration.add(self.certainty, columns, self.right, self.weights)
+        if self.parents:
+            forget_parent_evidence(model, self.field)
+            self.parents.add_to(model, self.weights)
 
 
 class Verdict(NamedTuple):
@@ -169,7 +175,8 @@ def calibrate(model: Model, sample: Sample, served: Model) -> CalibrationData:
         returned = np.array([ticket.misrouted for ticket in sample.tickets])
         weights[returned] /= served.heads[sample.field].calibration.report_rate
     labels = [predictions.labels[c] if c >= 0 else "" for c in choice.columns[:, 0].tolist()]
-    evidence = CalibrationData(sample.field, choice.certainty, labels, right, weights)
+    parents = _parent_sample(model, sample, predictions) if predictions.parent else None
+    evidence = CalibrationData(sample.field, choice.certainty, labels, right, weights, parents)
     evidence.apply(model)
     return evidence
 
@@ -239,6 +246,13 @@ def _harm(
 def _predict(model: Model, sample: Sample) -> Predictions:
     texts = [model.text(ticket.text) for ticket in sample.tickets]
     return model.predict(texts).fields[sample.field]
+
+
+def _parent_sample(model: Model, sample: Sample, predictions: Predictions) -> ParentSample:
+    probabilities = predict_proba(model.heads[sample.field].linear, predictions.scores)
+    choice, truth = predictions.choice, [ticket.labels[0] for ticket in sample.tickets]
+    answers = choice.columns[:, 0]
+    return ParentSample.of(model, sample.field, probabilities, answers, choice.certainty, truth)
 
 
 def _right(predictions: Predictions, sample: Sample) -> Flags:

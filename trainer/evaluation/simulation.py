@@ -10,7 +10,7 @@ import numpy as np
 from classifier.model.model import Model
 from classifier.native.jit import Flags
 from schemas.errors import UserError
-from schemas.messages import Answer, chosen
+from schemas.messages import Answer, chosen, routed_parent
 from schemas.names import same_labels
 from trainer.data.dataset import Dataset
 from trainer.data.splits import in_time_order
@@ -18,6 +18,7 @@ from trainer.data.targets import is_multi_label
 from trainer.day_one.training import train_any
 from trainer.encoders.provider import encoding_once
 from trainer.evaluation.desk import Agents, Desk
+from trainer.evaluation.metrics import ParentResults
 from trainer.fitting.training import TrainingOptions
 
 
@@ -31,6 +32,7 @@ class Simulation(NamedTuple):
     auto: Flags
     outcomes: Counter[str]
     answers: Sequence[Answer] = ()
+    parents: ParentResults | None = None  # if the labels have parents
 
     def scores(self) -> dict[str, Any]:
         routed = self.right[self.auto]
@@ -40,6 +42,7 @@ class Simulation(NamedTuple):
             "frozen_accuracy": round(float(self.frozen_right.mean()), 4),
             "auto_share": round(float(self.auto.mean()), 4),
             "auto_precision": round(float(routed.mean()), 4) if len(routed) else None,
+            **(self.parents.scores(self.auto, self.right) if self.parents else {}),
             "audit_share": round(reasons["audit"] / len(self.right), 4),
             "history": self.history,
             "tickets": len(self.right),
@@ -96,4 +99,7 @@ def _replay(
         step()
     auto = np.array([answer["decision"] == "auto" for answer in answers])
     frozen_right = np.array(list(map(same_labels, map(chosen, frozen), truths)))
-    return Simulation(field, first, right, frozen_right, auto, desk.outcomes, answers)
+    parents = None
+    if model.parents[field]:
+        parents = ParentResults.of(list(map(routed_parent, answers)), truths)
+    return Simulation(field, first, right, frozen_right, auto, desk.outcomes, answers, parents)

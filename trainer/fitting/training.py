@@ -34,6 +34,7 @@ from trainer.data.targets import Targets, build_targets, is_multi_label
 from trainer.encoders import Source
 from trainer.encoders.provider import EncoderProvider, encoding_once, with_vectors
 from trainer.evaluation.metrics import Evaluation, evaluate
+from trainer.evaluation.parent_samples import add_held_out, add_test
 from trainer.fitting.blend import best_thresholds
 from trainer.fitting.candidates import FeatureSpace, algorithms
 from trainer.fitting.matrix import Matrix, build_matrix
@@ -206,7 +207,10 @@ class _ChosenSettings(NamedTuple):
                     nested_in=head.nested_in,
                 )
             )
-        return assemble(options, matrix, described, heads, memories)
+        model = assemble(options, matrix, described, heads, memories)
+        for sampled, winner in zip(self.sampled, self.winners, strict=True):
+            add_held_out(model, sampled, winner.held)
+        return model
 
 
 def assemble(
@@ -306,6 +310,7 @@ def record_tests(
             head.least_support = least_support(supports[name], lead)
         calibration = head.calibration
         calibration.add(test.certainty, _first_columns(test), test.right)
+        add_test(model, name, test)
         if calibration.threshold == np.inf:
             notes.append(
                 f"{name}: these rows do not show a precision of {calibration.precision:.0%} at "

@@ -1,0 +1,109 @@
+"""Parent answers: `Billing`, for a ticket whose label `Billing::Refund` is not sure."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from classifier.model.head import Head
+from classifier.model.predictions import REASONS, Choice, Predictions
+from classifier.model.scoring import UNUSED, LinearModel, predict_proba
+from classifier.native.jit import Doubles, Offsets
+from classifier.routing.calibration import Calibration
+from classifier.routing.evidence import Count
+from schemas.names import label_key, parents_of
+
+_NONE = -1  # in place of a column
+
+
+class Parents:
+    """The parents of one field's labels, with confidences and thresholds of their own.
+
+    A parent's probability is the sum of its labels', so `head` has no weights. A parent keeps its
+    column, and with it its evidence, while its labels come and go.
+    """
+
+    def __init__(
+        self, children: Head, names: Sequence[str] = (), calibration: Calibration | None = None
+    ) -> None:
+        linear = LinearModel.zeros(0, len(names), multi=False)
+        calibration = calibration or Calibration(children.calibration.precision)
+        self.head = Head(list(names), linear, np.zeros(len(linear.bias), np.float32), calibration)
+        self.index_labels(children)
+
+    def __bool__(self) -> bool:
+        """Whether any label has a parent that can be an answer."""
+        return bool(self._paths.size)
+
+    def index_labels(self, children: Head) -> None:
+        """Take note that the field's labels have changed."""
+        live = {} if children.linear.multi else children.live()
+        paths = {column: parents_of(label) for label, column in live.items()}
+        sizes = Counter(label_key(name) for path in paths.values() for name in path)
+        self._not_labels = sizes.keys() - map(label_key, live)
+        for label, column in live.items():
+            if label_key(label) in sizes:  # `Billing` is a label too, beside `Billing::Refund`
+                paths[column].append(label)
+                sizes[label_key(label)] += 1
+        # A parent of all the labels is always right, and says nothing.
+        self._set_paths(
+            {
+                column: [name for name in path if sizes[label_key(name)] < len(live)]
+                for column, path in paths.items()
+            },
+            len(children.labels),
+        )
+
+    def is_only_a_parent(self, labels: Sequence[str]) -> bool:
+        """Whether a ticket's labels are one parent, which is not itself a label."""
+        if not self._not_labels or len(labels) != 1:
+            return False
+        return label_key(labels[0]) in self._not_labels
+
+    def choose(self, probabilities: Doubles, answers: Offsets) -> Choice:
+        """A parent of each answer's label: the lowest that is likely enough, or else the top one.
+
+        `probabilities` are of the field's labels, and `answers` are columns of those.
+        """
+        probabilities = probabilities[:, : len(self._paths) - 1]
+        columns, likelihood = np.full(len(answers), _NONE), np.zeros(len(answers))
+        for level in self._paths.T:
+            parents = level[answers]
+            total = (probabilities * (level[:-1] == parents[:, None])).sum(axis=1)
+            likely = total >= self.head.calibration.precision
+            taken = (parents != _NONE) & (likely | (columns == _NONE))
+            columns[taken], likelihood[taken] = parents[taken], total[taken]
+        clipped = likelihood.clip(1e-9, 1 - 1e-9)
+        counts, certainty = (columns != _NONE).astype(np.int64), np.log(clipped / (1 - clipped))
+        return Choice(columns[:, None], counts, likelihood[:, None], certainty)
+
+    def add_to(self, predictions: Predictions, children: Head) -> Predictions:
+        """The same predictions, with a parent answer for each one that is unsure."""
+        scores, unsure = predictions.scores, predictions.reasons == REASONS.index("unsure")
+        probabilities = np.zeros(scores.shape)
+        probabilities[unsure] = predict_proba(children.linear, scores[unsure])
+        answers = np.where(unsure, predictions.choice.columns[:, 0], _NONE)
+        familiar = np.ones(len(scores), np.float32)
+        parent = self.head.predict(scores, self.choose(probabilities, answers), familiar)
+        # The two are calibrated apart, but a parent is never less likely than its label.
+        np.maximum(parent.shown, predictions.shown[:, :1], out=parent.shown)
+        return predictions._replace(parent=parent, ends_at_parent=not self._people_go_on())
+
+    def _people_go_on(self) -> bool:
+        """Whether most tickets that are rightly routed to a parent then get their full label."""
+        total = self.head.calibration.evidence.total
+        return total(Count.ROUTED_RIGHT) >= (total(Count.ROUTED) - total(Count.ROUTED_WRONG)) / 2
+
+    def _set_paths(self, paths: dict[int, list[str]], labels: int) -> None:
+        """Make a table of each label's parents from the top down. Its last row is for no label."""
+        head = self.head
+        columns = {label_key(name): column for column, name in enumerate(head.labels)}
+        self._paths = np.full((labels + 1, max(map(len, paths.values()), default=0)), _NONE)
+        for row, path in paths.items():
+            for level, name in enumerate(path):
+                column = columns.setdefault(label_key(name), len(head.labels))
+                if column == len(head.labels):
+                    head.add_label(name)
+                head.labels[column], self._paths[row, level] = name, column
+        every = np.arange(len(head.linear.groups))
+        head.linear.groups[:] = np.where(np.isin(every, self._paths), every, UNUSED)
