@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from classifier.model.head import Head
+from classifier.model.parent_scores import group_probabilities
 from classifier.model.predictions import REASONS, Choice, Predictions
 from classifier.model.scoring import UNUSED, LinearModel, predict_proba
 from classifier.native.jit import Doubles, Offsets
@@ -19,7 +20,7 @@ _NONE = -1  # in place of a column
 class Parents:
     """The parents of one field's labels, with confidences and thresholds of their own.
 
-    A parent's probability is the sum of its labels', so `head` has no weights. A parent keeps its
+    A parent's probability follows from its labels', so `head` has no weights. A parent keeps its
     column, and with it its evidence, while its labels come and go.
     """
 
@@ -65,14 +66,15 @@ class Parents:
 
         `probabilities` are of the field's labels, and `answers` are columns of those.
         """
-        probabilities = probabilities[:, : len(self._paths) - 1]
         columns, likelihood = np.full(len(answers), _NONE), np.zeros(len(answers))
-        for level in self._paths.T:
-            parents = level[answers]
-            total = (probabilities * (level[:-1] == parents[:, None])).sum(axis=1)
-            likely = total >= self.head.calibration.precision
-            taken = (parents != _NONE) & (likely | (columns == _NONE))
-            columns[taken], likelihood[taken] = parents[taken], total[taken]
+        for level, groups in zip(self._paths.T, self._groups, strict=True):
+            tickets = np.flatnonzero(level[answers] != _NONE)
+            by_group = group_probabilities(probabilities[np.ix_(tickets, self._live)], groups)
+            own = groups[self._live.searchsorted(answers[tickets])]
+            found = by_group[np.arange(len(tickets)), own]
+            taken = (found >= self.head.calibration.precision) | (columns[tickets] == _NONE)
+            tickets = tickets[taken]
+            columns[tickets], likelihood[tickets] = level[answers[tickets]], found[taken]
         clipped = likelihood.clip(1e-9, 1 - 1e-9)
         counts, certainty = (columns != _NONE).astype(np.int64), np.log(clipped / (1 - clipped))
         return Choice(columns[:, None], counts, likelihood[:, None], certainty)
@@ -105,5 +107,11 @@ class Parents:
                 if column == len(head.labels):
                     head.add_label(name)
                 head.labels[column], self._paths[row, level] = name, column
+        # At each level, a label that has no parent there is a group of its own.
+        self._live = np.array(sorted(paths), np.int64)
+        self._groups = [
+            np.unique(np.where(level == _NONE, -1 - self._live, level), return_inverse=True)[1]
+            for level in self._paths[self._live].T
+        ]
         every = np.arange(len(head.linear.groups))
         head.linear.groups[:] = np.where(np.isin(every, self._paths), every, UNUSED)
