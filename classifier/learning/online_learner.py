@@ -110,7 +110,7 @@ class OnlineLearner:
         wanted, vector = self._wanted(labels), example.vector
         known = np.count_nonzero(wanted) == len(labels)
         rows = self._model.vocabulary.rows(vector.keys)
-        check = self._head.check(rows, vector.values, wanted)
+        check = self._head.check(vector, rows, wanted)
         if not known:
             check = check._replace(right=False, probability=0)
         hold, cleared, doubted = Judgement(hold=False)
@@ -191,7 +191,7 @@ class OnlineLearner:
         if len(example.labels) > 1:  # the one that the model finds least likely
 
             def probability(label: str) -> float:
-                return head.check(rows, example.vector.values, self._wanted([label])).probability
+                return head.check(example.vector, rows, self._wanted([label])).probability
 
             label = min(example.labels, key=probability)
         given = LabelledTicket(
@@ -284,9 +284,11 @@ class OnlineLearner:
         if not sure or self._model.manifest.kind == "river-nb":
             rows = self._model.admit(vector.keys, rows)
         self._updater.remember(ticket, rows, vector.values, wanted)
+        if self._head.neighbours:
+            self._head.neighbours.add(vector, int(wanted.argmax()), ticket)
         for _ in range(_MOST_STEPS):
             self._updater.learn(rows, vector.values, wanted, len(self._model.vocabulary))
-            if sure or self._head.check(rows, vector.values, wanted).right:
+            if sure or self._head.check(vector, rows, wanted).right:
                 break
 
     def _wanted(self, labels: list[str]) -> Flags:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from classifier.features.featurizer import Vector
+from classifier.features.neighbours import Neighbours
 from classifier.model.naive_bayes import NEVER_SEEN
 from classifier.model.predictions import ALTERNATIVES, Choice, Predictions
 from classifier.model.scoring import UNUSED, LinearModel, predict_proba, score
@@ -43,12 +45,17 @@ class Head:
     least_support: float = 0  # below it, a ticket is unfamiliar
     nested_in: str | None = None  # the parent field
     pairs: set[tuple[int, int]] = field(default_factory=set)  # the parent's column, and its own
+    neighbours: Neighbours | None = None  # whose votes are added to the linear scores
 
     def choose(self, scores: Floats) -> Choice:
         return Choice(*_choose(self.linear, predict_proba(self.linear, scores), self.thresholds))
 
-    def check(self, rows: Ints, values: Floats, wanted: Flags) -> Check:
-        return Check(*_check(self.linear, self.thresholds, rows, values, wanted))
+    def check(self, vector: Vector, rows: Ints, wanted: Flags) -> Check:
+        """One ticket's answer against the `wanted` columns. `rows` are those of its keys."""
+        votes = np.zeros((1, len(self.thresholds)), np.float32)
+        if self.neighbours:
+            self.neighbours.vote(np.array([0, len(rows)]), *vector, votes)
+        return Check(*_check(self.linear, self.thresholds, rows, vector.values, votes, wanted))
 
     def predict(self, scores: Floats, choice: Choice, familiar: Floats) -> Predictions:
         """The answers and decisions. `familiar` is each ticket's share of known words."""
@@ -126,11 +133,11 @@ class Head:
 
 @compiled
 def _check(
-    linear: LinearModel, thresholds: Floats, rows: Ints, values: Floats, wanted: Flags
+    linear: LinearModel, thresholds: Floats, rows: Ints, values: Floats, votes: Floats, wanted: Flags
 ) -> tuple[bool, float, float, int]:
     scores = np.empty((1, len(thresholds)), np.float32)
     score(linear, rows, values, scores[0])
-    probabilities = predict_proba(linear, scores)
+    probabilities = predict_proba(linear, scores + votes)
     least, count = 1.0, 0
     for column in range(len(wanted)):
         if wanted[column]:

@@ -59,6 +59,8 @@ class Model:
             familiar[span] = chunk.familiar
             for name, head in self.heads.items():
                 scores[name][span] = score_many(head.linear, chunk.starts, chunk.rows, chunk.values)
+                if head.neighbours:
+                    head.neighbours.vote(chunk.starts, chunk.keys, chunk.values, scores[name][span])
         return scores, familiar
 
     def predict(self, texts: Sequence[Text]) -> BatchPredictions:

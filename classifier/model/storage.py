@@ -14,6 +14,7 @@ from classifier.features.alphabet import Alphabet
 from classifier.features.dense_block import DenseBlock
 from classifier.features.encoder import Encoder
 from classifier.features.featurizer import Featurizer
+from classifier.features.neighbours import Neighbours
 from classifier.features.vocabulary import Vocabulary
 from classifier.model import validation
 from classifier.model.head import Head
@@ -134,6 +135,8 @@ def _arrays(model: Model) -> Arrays:
         }
         if head.nested_in:
             parts["pairs"] = np.array(sorted(head.pairs), np.int32)
+        if head.neighbours:
+            parts |= {f"neighbours-{part}": a for part, a in head.neighbours.to_arrays().items()}
         parts |= {f"routing-{part}": array for part, array in head.calibration.to_arrays().items()}
         if (parent := model.parents[name].head).labels:
             parts |= {f"parents-{part}": a for part, a in parent.calibration.to_arrays().items()}
@@ -168,6 +171,9 @@ def _model(manifest: Manifest, arrays: Arrays, identity: str) -> Model:
         if field.nested_in:
             heads[field.name].nested_in = field.nested_in
             heads[field.name].pairs = set(map(tuple, parts["pairs"].tolist()))
+        if stored := _under("neighbours-", parts):
+            neighbours = Neighbours.from_arrays(vocabulary, len(field.labels), stored)
+            heads[field.name].neighbours = neighbours
         memories[field.name] = _under("memory-", parts)
     featurizer = Featurizer(manifest.features, manifest.cleaning, alphabet)
     model = Model(manifest, featurizer, vocabulary, heads, memories, identity)

@@ -44,6 +44,10 @@ class FittedBlend(NamedTuple):
 
     blend: Blend
     held: HeldOutScores
+    votes: bool = False  # whether similar tickets vote too
+
+    def __str__(self) -> str:
+        return f"{self.blend} + votes" if self.votes else str(self.blend)
 
 
 class Search:
@@ -179,16 +183,26 @@ def probabilities(held: HeldOutScores, targets: Targets) -> Doubles:
     return predict_proba(LinearModel.zeros(0, len(targets.labels), targets.multi), held.scores)
 
 
+def brier_score(blend: Blend, held: HeldOutScores, targets: Targets) -> float:
+    """The Brier score of a blend's held-out scores, at the temperature that suits them."""
+    scaled = fit_blend(blend.algorithms[:1], [held], targets).combine([held])
+    return _scores(scaled, targets)[1]
+
+
+def _scores(held: HeldOutScores, targets: Targets) -> tuple[float, float]:
+    """The accuracy and the Brier score."""
+    given, truth = probabilities(held, targets), targets.flags[held.tickets]
+    count = max(len(truth), 1)
+    accuracy = truth[np.arange(len(truth)), given.argmax(axis=1)].sum() / count
+    return float(accuracy), float(((given - truth) ** 2).sum() / count)
+
+
 def _try(
     matrix: Matrix, targets: Targets, parts: dict[Algorithm, HeldOutScores]
 ) -> tuple[Trial, FittedBlend]:
     """Fit a blend and score it. The Brier score is less noisy than accuracy, so it ranks them."""
     blend = fit_blend(list(parts), list(parts.values()), targets)
     held = blend.combine(list(parts.values()))
-    given, truth = probabilities(held, targets), targets.flags[held.tickets]
-    count = max(len(truth), 1)
-    accuracy = truth[np.arange(len(truth)), given.argmax(axis=1)].sum() / count
-    brier = ((given - truth) ** 2).sum() / count
     size = len(matrix.sparse.rows) / max(len(targets.flags), 1)
-    trial = Trial(targets.name, matrix.features, str(blend), float(accuracy), float(brier), size)
+    trial = Trial(targets.name, matrix.features, str(blend), *_scores(held, targets), size)
     return trial, FittedBlend(blend, held)

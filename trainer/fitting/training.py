@@ -39,6 +39,7 @@ from trainer.fitting.blend import best_thresholds
 from trainer.fitting.candidates import FeatureSpace, algorithms
 from trainer.fitting.matrix import Matrix, build_matrix
 from trainer.fitting.search import FittedBlend, Search, Trial, probabilities
+from trainer.fitting.votes import neighbours_of, with_votes_if_worth_it
 
 BUDGET = 10
 _SUPPORT_SAMPLE = 2000  # test rows
@@ -126,6 +127,11 @@ def _train(data: Dataset, options: TrainingOptions, step: Callable[[str], None])
     if provider:
         matrix = search.encoder(matrix, provider, choices)
     winners = [search.algorithms(matrix, *pair) for pair in zip(sampled, choices, strict=True)]
+    if options.kind == "adaptive" and not provider:
+        winners = [
+            winner if targets.multi else with_votes_if_worth_it(matrix, targets, winner, parts)
+            for targets, winner in zip(sampled, winners, strict=True)
+        ]
     weight = matrix.dense.weight if matrix.dense else 0
     chosen = _ChosenSettings(options, matrix.features, provider, weight, sampled, winners)
 
@@ -192,6 +198,8 @@ class _ChosenSettings(NamedTuple):
                 remember(ReplayMemory(memory, len(head.thresholds), dense), matrix, targets)
                 if not targets.multi:
                     learning = ONLINE_SVM
+            if winner.votes:
+                head.neighbours = neighbours_of(matrix, targets, tickets)
             if nesting := find_nesting(targets, taken):
                 head.nested_in, head.pairs = nesting
             heads[targets.name], memories[targets.name] = head, memory
@@ -200,7 +208,7 @@ class _ChosenSettings(NamedTuple):
                     name=targets.name,
                     labels=tuple(targets.labels),
                     multi=targets.multi,
-                    algorithm=str(blend),
+                    algorithm=str(winner),
                     scale=head.linear.scale,
                     learning=learning,
                     shares=label_shares(targets),

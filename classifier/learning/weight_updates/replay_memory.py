@@ -6,10 +6,10 @@ from classifier.features.tokens import extend, mix
 from classifier.features.vocabulary import UNKNOWN
 from classifier.model.model import Arrays
 from classifier.native.jit import Flags, Floats, Hashes, Ints, Offsets, at, compiled, kernel
+from classifier.native.selection import largest
 
 CAPACITY = 8192  # examples
 _FEATURES_KEPT = 256  # of a longer ticket, those with the largest values
-_BISECTIONS = 14
 
 
 class ReplayMemory:
@@ -83,21 +83,12 @@ def feature_count(rows: Ints) -> int:
     return size
 
 
-@kernel
+@compiled
 def _keep_largest(rows: Ints, values: Floats, kept_rows: Ints, kept_values: Floats) -> None:
-    """Copy the known features, or as many as fit. Bisection finds the least value to keep."""
-    least, gap = np.float32(0), np.float32(1)
-    if len(rows) > len(kept_rows):
-        for _ in range(_BISECTIONS):
-            gap /= np.float32(2)
-            above = 0
-            for index in range(len(rows)):
-                above += (abs(values[at(index)]) >= least + gap) & (rows[at(index)] != UNKNOWN)
-            if above >= len(kept_rows):
-                least += gap
-    count = 0
+    """Copy the known features, or as many of the largest as fit."""
+    sizes = np.empty(len(rows), np.float32)
     for index in range(len(rows)):
-        if count < len(kept_rows):
-            kept_rows[at(count)], kept_values[at(count)] = rows[at(index)], values[at(index)]
-            count += (abs(values[at(index)]) >= least) & (rows[at(index)] != UNKNOWN)
-    kept_rows[count:], kept_values[count:] = UNKNOWN, 0
+        sizes[at(index)] = abs(values[at(index)]) * (rows[at(index)] != UNKNOWN)
+    kept_rows[:], kept_values[:] = UNKNOWN, 0
+    for place, index in enumerate(largest(sizes, len(kept_rows))):
+        kept_rows[place], kept_values[place] = rows[index], values[index]

@@ -1,0 +1,57 @@
+"""Whether a field gets the votes of similar tickets, and which training rows give them."""
+
+import numpy as np
+
+from classifier.features.featurizer import Vector
+from classifier.features.neighbours import KEPT, Neighbours
+from classifier.native.jit import Floats, Offsets
+from trainer.data.splits import Split
+from trainer.data.targets import Targets
+from trainer.fitting.blend import HeldOutScores
+from trainer.fitting.matrix import Matrix
+from trainer.fitting.search import FittedBlend, brier_score
+
+# Votes about double a ticket's time. On a desk with this many held-out tickets, where time may
+# matter, they must lower the Brier score by this much. On a smaller one, by less in proportion.
+_LARGE_DESK, _PRICE = 10_000, 0.02
+# Over the root of the number of tickets, this is about three standard errors of the gain. Votes
+# gain more as feedback comes, so they get the benefit of that doubt.
+_NOISE = 0.2
+
+
+def neighbours_of(matrix: Matrix, targets: Targets, tickets: Offsets) -> Neighbours:
+    """The last of these tickets that have a label, as neighbours."""
+    keys, _ = matrix.vocabulary.entries()
+    neighbours = Neighbours(matrix.vocabulary)
+    for ticket in targets.labelled(tickets)[-KEPT:]:
+        rows, values = matrix.sparse.one(ticket)
+        neighbours.add(Vector(keys[rows], values), int(targets.flags[ticket].argmax()))
+    return neighbours
+
+
+def with_votes_if_worth_it(
+    matrix: Matrix, targets: Targets, winner: FittedBlend, split: Split
+) -> FittedBlend:
+    """The same blend with votes added to its held-out scores, or else as it is."""
+    held = winner.held
+    voted = held._replace(scores=held.scores + _votes(matrix, targets, held, split))
+    tickets = max(len(held.tickets), 1)
+    least_gain = _PRICE * min(tickets / _LARGE_DESK, 1) - _NOISE / np.sqrt(tickets)
+    gain = brier_score(winner.blend, held, targets) - brier_score(winner.blend, voted, targets)
+    return FittedBlend(winner.blend, voted, votes=True) if gain > least_gain else winner
+
+
+def _votes(
+    matrix: Matrix, targets: Targets, held: HeldOutScores, split: Split
+) -> Floats:
+    keys, _ = matrix.vocabulary.entries()
+    votes = np.zeros_like(held.scores)
+    for fold in split.folds:
+        # Without times, the last rows of a file may all be one label's.
+        train = fold.train if split.by_time else np.random.default_rng(0).permutation(fold.train)
+        places = np.flatnonzero(np.isin(held.tickets, fold.held))
+        asked, part = matrix.take(held.tickets[places]), votes[places]
+        neighbours = neighbours_of(matrix, targets, train)
+        neighbours.vote(asked.indptr.astype(np.int64), keys[asked.indices], asked.data, part)
+        votes[places] = part
+    return votes
