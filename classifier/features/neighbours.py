@@ -28,7 +28,7 @@ _NONE = -1
 class _Examples(NamedTuple):
     """A ring buffer. Example number `n` is in slot `n % KEPT`."""
 
-    count: Offsets  # one number: how many were ever added
+    added: Offsets  # one number: how many were ever added
     tickets: Hashes
     columns: Ints  # of each one's label, or _NONE
     keys: Keys  # _FEATURES places for each slot
@@ -64,14 +64,14 @@ class Neighbours:
         examples = self._examples
         if ticket is not None:
             examples.columns[examples.tickets == np.uint64(ticket)] = _NONE
-        number = int(examples.count[0])
+        number = int(examples.added[0])
         slot = number % KEPT
         places = slice(slot * _FEATURES, (slot + 1) * _FEATURES)
         _most_telling(
             self._vocabulary.slots, *vector, examples.keys[places], examples.values[places]
         )
         examples.tickets[slot], examples.columns[slot] = ticket or 0, column
-        examples.count[0] += 1
+        examples.added[0] += 1
         _link(examples, self._index, number, number + 1)
 
     def vote(self, starts: Offsets, keys: Keys, values: Floats, scores: Floats) -> None:
@@ -90,7 +90,7 @@ class Neighbours:
         examples = neighbours._examples
         for name, array in neighbours.to_arrays().items():
             array[:] = arrays[name]
-        count = int(examples.count[0])
+        count = int(examples.added[0])
         if not 0 <= count < 2**48 or examples.columns.max() >= labels:
             raise ValueError("its neighbours do not fit its labels")
         _link(examples, neighbours._index, max(count - KEPT, 0), count)
@@ -133,7 +133,7 @@ def _vote(
     values: Floats,
     scores: Floats,
 ) -> None:
-    count = examples.count[0]
+    count = examples.added[0]
     oldest = max(count - KEPT, 0) * _FEATURES
     recency, similarities = np.zeros(KEPT, np.float32), np.empty(KEPT, np.float32)
     for age in range(min(count, KEPT)):

@@ -28,17 +28,15 @@ from classifier.learning.correction_runs import (
     UsualRates,
 )
 
-# A label's likelihood is its share of the probability that the model leaves for other answers.
-_EXPECTED_LIKELIHOOD = 0.15
-_LEAST_LIKELIHOOD = 0.01  # so that no one correction counts for much
-_LEAST_DOUBT = 0.2  # however sure the model is, an honest correction is not that rare
-_RELIEF = 0.5  # the most by which one expected correction lowers the suspicion
+_LEAST_ERROR_RATE = 0.1  # however good the model is, honest corrections are not that rare
+_LEAST_SHARE = 0.1  # of the corrections, that any one label is expected to get
+_UNFORESEEN = 0.1  # the share of honest corrections that the model's probabilities say nothing of
+_RELIEF = 1.0  # the most by which one expected correction lowers the suspicion
 
 _LIMIT = 7.0  # of suspicion, not counting the part that one honest change could explain
 _HOLD_ALL = 18.0  # above this suspicion, even the corrections that the model expected are held
 _FADE = 0.15  # with each correction to another label
-_USUAL_SHARE = 0.5  # of the usual surprise, which a correction is allowed
-_AGENT_MARGIN = 0.5  # by which an agent's corrections may surprise more than the usual ones
+_AGENT_MARGIN = 0.5  # the surprise that each of an agent's corrections is allowed
 
 # A burst counts 1 for each surprise. It is held early, and learned after all if it ends early.
 _BURST_HELD, _BURST_LIMIT, _BURST_FADE = 3.2, 15.0, 1.5
@@ -56,14 +54,15 @@ class Judgement(NamedTuple):
     doubted: Sequence[int] = ()  # tickets of the same run, some of which were learned
 
 
-def surprise(probability: float, certainty: float) -> float:
-    """How unexpected a correction is. It is negative for one that the model expected.
+def surprise(chance: float, error_rate: float, share: float) -> float:
+    """The log likelihood ratio of a ticket that was moved at random, to an honest correction.
 
-    `probability` is the model's for the person's label, and `certainty` its log odds for its own.
+    `chance` is the calibrated probability of the person's label for this ticket. For an average
+    ticket it is the `error_rate`, times that label's `share` among the others. So honest
+    corrections, which come where the chance is higher, have a surprise under zero on average.
     """
-    sureness = 1 / (1 + math.exp(-certainty))
-    likelihood = max(probability / max(1 - sureness, _LEAST_DOUBT), _LEAST_LIKELIHOOD)
-    return max(sureness * math.log(_EXPECTED_LIKELIHOOD / likelihood), -_RELIEF)
+    average = max(error_rate, _LEAST_ERROR_RATE) * max(share, _LEAST_SHARE)
+    return max(-math.log(_UNFORESEEN + (1 - _UNFORESEEN) * chance / average), -_RELIEF)
 
 
 class FeedbackGuard(BaseModel):
@@ -73,7 +72,6 @@ class FeedbackGuard(BaseModel):
     by_agent_and_label: dict[str, dict[str, Run]] = {}
     by_agent: dict[str, Run] = {}
     bursts: dict[str, Burst] = {}
-    usual_surprise: float = 0.5  # a moving average, over the corrections that were learned
     recent: list[LabelledTicket] = []  # the latest that were not held
 
     def judge(self, given: LabelledTicket, rates: UsualRates) -> Judgement:
@@ -123,7 +121,6 @@ class FeedbackGuard(BaseModel):
             burst.tickets.update(other.ticket for other in burst.latest)
         if hold:
             return Judgement(True, doubted=[c.ticket for run in holding for c in run.latest])
-        self.usual_surprise += (correction.surprise - self.usual_surprise) / 50
         return Judgement(False, cleared=[other.ticket for other in honest])
 
     def _follow_runs(self, correction: Correction) -> list[Run]:
@@ -148,7 +145,7 @@ class FeedbackGuard(BaseModel):
             self.by_agent_and_label[agent] = labels
         if not runs[0].confirmed:  # one wrong label is no reason to doubt the agent's others
             run = self.by_agent.pop(agent, None) or Run()
-            excess = correction.surprise - self.usual_surprise - _AGENT_MARGIN
+            excess = correction.surprise - _AGENT_MARGIN
             run.change(excess)
             if excess > 0:
                 run.add(correction)
@@ -168,9 +165,8 @@ class FeedbackGuard(BaseModel):
             other.change(-_FADE)
             if other.suspicion <= 0:
                 del runs[label]
-        excess = correction.surprise - _USUAL_SHARE * max(self.usual_surprise, 0)
-        run.change(max(excess, -_RELIEF))
-        if excess > 0:
+        run.change(correction.surprise)
+        if correction.surprise > 0:
             run.add(correction)
             # Tickets from one label may be a reorganisation, which the model soon expects.
             run.confirmed |= run.suspicion * run.variety("answer") > _LIMIT
@@ -187,7 +183,7 @@ class FeedbackGuard(BaseModel):
             burst.change(1)
         else:  # it may be expected only because the first few tickets were learned
             share = rates.label(correction.label) + rates.label(correction.answer)
-            burst.change(0.5 if share < _TWO_LABELS else -_RELIEF)
+            burst.change(0.5 if share < _TWO_LABELS else -0.5)
         burst.suspicion = max(burst.suspicion, 0)
         burst.add(correction)
         if burst.suspicion > _BURST_LIMIT:

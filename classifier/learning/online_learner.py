@@ -118,6 +118,8 @@ class OnlineLearner:
             hold, cleared, doubted = self._judge(example, rows, check)
         if hold:
             self._errors.settle(example.ticket)
+            if example.served and not check.right:
+                self.tracker.add_held(example.served, labels[0], self._head.chance(check))
             state.held_tickets.add(example.ticket)
             state.held = [*state.held[1 - _MOST_WAITING :], _waiting(example)]
         self.parents.add(example.ticket, example.served_parent, hold)
@@ -201,10 +203,11 @@ class OnlineLearner:
             features=self._model.text_keys(example.vector).tobytes(),
         )
         if not check.right:
+            answer = label_key(head.labels[check.answer])
+            share = self._usual_share(given.label) / max(1 - self._usual_share(answer), 1e-9)
+            chance, error_rate = head.chance(check), head.calibration.error_rate
             given = Correction(
-                **dict(given),
-                answer=label_key(head.labels[check.answer]),
-                surprise=surprise(check.probability, check.certainty),
+                **dict(given), answer=answer, surprise=surprise(chance, error_rate, min(share, 1))
             )
         return self.state.guard.judge(given, self._rates)
 

@@ -1,5 +1,6 @@
 """One label field: its labels, its weights, and the answers that they give."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -56,6 +57,12 @@ class Head:
         if self.neighbours:
             self.neighbours.vote(np.array([0, len(rows)]), *vector, votes)
         return Check(*_check(self.linear, self.thresholds, rows, vector.values, votes, wanted))
+
+    def chance(self, check: Check) -> float:
+        """The calibrated probability of the right label, for a ticket whose answer was wrong."""
+        certainty, answer = np.array([check.certainty]), np.array([check.answer])
+        doubt = 1 - float(self.calibration.confidence(certainty, answer)[0])
+        return doubt * min(check.probability * (1 + math.exp(check.certainty)), 1)
 
     def predict(self, scores: Floats, choice: Choice, familiar: Floats) -> Predictions:
         """The answers and decisions. `familiar` is each ticket's share of known words."""
@@ -133,7 +140,12 @@ class Head:
 
 @compiled
 def _check(
-    linear: LinearModel, thresholds: Floats, rows: Ints, values: Floats, votes: Floats, wanted: Flags
+    linear: LinearModel,
+    thresholds: Floats,
+    rows: Ints,
+    values: Floats,
+    votes: Floats,
+    wanted: Flags,
 ) -> tuple[bool, float, float, int]:
     scores = np.empty((1, len(thresholds)), np.float32)
     score(linear, rows, values, scores[0])

@@ -35,7 +35,7 @@ def largest(sizes: Floats, most: int) -> Offsets:
 
 
 @compiled
-def _count_above(sizes: Floats, least: float) -> int:
+def _count_above(sizes: Floats, least: np.float32) -> int:
     count = np.int32(0)
     for index in range(len(sizes)):
         count = np.int32(count + (sizes[at(index)] > least))

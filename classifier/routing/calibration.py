@@ -14,7 +14,7 @@ from classifier.routing.curve import (
     samples_of,
 )
 from classifier.routing.evidence import BINS, Count, Evidence, Record, bins_of
-from classifier.routing.thresholds import Target, choose_thresholds
+from classifier.routing.thresholds import Target, choose_thresholds, recent_tickets
 
 _ERRORS_REMEMBERED = 80  # enough to measure a precision, few enough to follow drift
 _LEAST_TESTED = 100  # answers, below which a test gives no threshold to rely on
@@ -40,6 +40,7 @@ class Calibration:
         self.label_precisions: dict[int, float] = {}  # by column, for labels with their own
         self.evidence = evidence or Evidence()
         self.report_rate = 1.0
+        self.error_rate = 0.0  # expected, among all recent answers
         self._curve = Curve.identity(1)
         self._thresholds = np.full(1, np.inf)
         if evidence:
@@ -84,8 +85,10 @@ class Calibration:
         self._curve.fit(samples_of(evidence, with_reviews), self.report_rate)
         by_row = {column + 1: precision for column, precision in self.label_precisions.items()}
         proof = min(1, evidence.total(Count.REVIEWED, Count.ROUTED) / (self.window / 4))
+        tickets, target = recent_tickets(evidence, self._curve), Target(self.precision, by_row)
+        self.error_rate = float(tickets.errors.sum() / max(tickets.counts.sum(), 1))
         self._thresholds = choose_thresholds(
-            Target(self.precision, by_row), evidence, self._curve, self.report_rate, surge, proof
+            target, evidence, tickets, self.report_rate, surge, proof
         )
 
     def report_rate_fits(self, with_reviews: bool) -> Doubles:
@@ -114,7 +117,7 @@ class Calibration:
         return {
             "counts": self.evidence.counts,
             "records": self.evidence.records,
-            "curve": np.array([*self._curve.line, self.report_rate]),
+            "curve": np.array([*self._curve.line, self.report_rate, self.error_rate]),
             "labels": np.array([self._curve.offsets, self._thresholds]),
         }
 
@@ -127,14 +130,14 @@ class Calibration:
         rows = records.shape[-1]
         offsets, thresholds = labels
         shapes = (counts.shape, records.shape, curve.shape)
-        if shapes != ((len(Count), rows, BINS), (len(Record), rows), (3,)) or not (
+        if shapes != ((len(Count), rows, BINS), (len(Record), rows), (5,)) or not (
             offsets.ndim == 1 and 0 < len(offsets) <= rows
         ):
             raise ValueError("its calibration has the wrong shape")
         calibration = cls(precision)
         calibration.evidence = Evidence(counts, records)
-        calibration.report_rate = float(curve[2])
-        calibration._curve, calibration._thresholds = Curve(curve[:2], offsets), thresholds
+        calibration.report_rate, calibration.error_rate = curve[3:].tolist()
+        calibration._curve, calibration._thresholds = Curve(curve[:3], offsets), thresholds
         return calibration
 
     def _rows(self, columns: Offsets) -> Offsets:

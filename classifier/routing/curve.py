@@ -1,5 +1,8 @@
 """From a model's certainty to a true confidence: Platt scaling, with an offset for each label.
 
+The line may bend once, since even the surest answers are sometimes wrong. Without the bend, that
+would look like misroutes that were not reported.
+
 Routed tickets are evidence too, although only a share of the misroutes comes back. That share,
 the report rate, is estimated by how well each possible value lets one curve fit both kinds.
 """
@@ -11,8 +14,12 @@ import numpy as np
 from classifier.native.jit import Doubles, Flags, Offsets, compiled
 from classifier.routing.evidence import BIN_CENTRES, Count, Evidence
 
-# Gaussian priors, as one over their variance. With no evidence, confidence equals certainty.
-SLOPE_PENALTY, SHIFT_PENALTY, OFFSET_PENALTY = 5.0, 2.5, 4.0
+BEND_AT = 2.0  # a certainty
+# Gaussian priors for the slope, the shift and the bend: their means, and one over their variance.
+# With no evidence, confidence equals certainty.
+LINE_MEANS, LINE_PENALTIES = np.array([1.0, 0.0, 0.0]), np.array([5.0, 2.5, 10.0])
+OFFSET_PENALTY = 4.0
+_LEAST_SLOPE = 0.05  # above the bend: a more certain answer is never less confident
 # Weak labels are reviewed more than strong ones. If their offsets were drawn together, the
 # difference between them would look like misroutes that were not reported.
 _LOOSE_OFFSET_PENALTY = 0.5
@@ -35,14 +42,14 @@ class Samples(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """Confidence, as log odds, is `slope * certainty + shift + offsets[row]`."""
+    """Confidence, as log odds, is a line in the certainty, plus `offsets[row]`."""
 
-    line: Doubles  # the slope and the shift
+    line: Doubles  # the slope, the shift, and what is added to the slope above BEND_AT
     offsets: Doubles  # row 0 has none
 
     @classmethod
     def identity(cls, rows: int) -> "Curve":
-        return cls(np.array([1.0, 0.0]), np.zeros(rows))
+        return cls(LINE_MEANS.copy(), np.zeros(rows))
 
     def copy(self, rows: int) -> "Curve":
         """A copy with this many rows, which is no fewer than it has."""
@@ -51,9 +58,11 @@ class Curve(NamedTuple):
         return Curve(self.line.copy(), offsets)
 
     def confidence(self, certainty: Doubles, rows: Offsets) -> Doubles:
-        slope, shift = self.line
+        slope, shift, bend = self.line
         certainty = np.clip(certainty, BIN_CENTRES[0], BIN_CENTRES[-1])
-        confidence: Doubles = 1 / (1 + np.exp(-(slope * certainty + shift + self.offsets[rows])))
+        bent = max(bend, _LEAST_SLOPE - slope) * np.maximum(certainty - BEND_AT, 0)
+        log_odds = slope * certainty + shift + bent + self.offsets[rows]
+        confidence: Doubles = 1 / (1 + np.exp(-log_odds))
         return confidence
 
     def fit(
@@ -109,19 +118,16 @@ def _newton(
 ) -> float:
     """Damped Newton steps with the expected Hessian (Fisher scoring).
 
-    Offsets meet each other only through the line, so a step solves a 2 by 2 system for the line
+    Offsets meet each other only through the line, so a step solves a small system for the line
     (the Schur complement), and then each offset on its own.
     """
-    rows, density = len(offsets), 0.0
+    rows, size, density = len(offsets), len(line), 0.0
+    inputs = np.ones(size)
     for _ in range(50):
-        slope, shift = line[0], line[1]
-        by_slope, by_shift = SLOPE_PENALTY * (1 - slope), -SHIFT_PENALTY * shift
-        slope_slope, slope_shift, shift_shift = SLOPE_PENALTY, 0.0, SHIFT_PENALTY
+        by_line, line_line = LINE_PENALTIES * (LINE_MEANS - line), np.diag(LINE_PENALTIES)
         by_offset, offset_offset = -offset_penalty * offsets, np.full(rows, offset_penalty)
-        offset_slope, offset_shift = np.zeros(rows), np.zeros(rows)
-        density = -(SLOPE_PENALTY * (1 - slope) ** 2 + SHIFT_PENALTY * shift**2) / 2
-        for row in range(rows):
-            density -= offset_penalty * offsets[row] ** 2 / 2
+        offset_line = np.zeros((rows, size))
+        density = ((by_line * (line - LINE_MEANS)).sum() + (by_offset * offsets).sum()) / 2
 
         for index, x in enumerate(samples.certainty):
             row, answers, errors = (
@@ -129,38 +135,47 @@ def _newton(
                 samples.answers[index],
                 samples.errors[index],
             )
-            right = 1 / (1 + np.exp(-min(max(slope * x + shift + offsets[row], -20), 20)))
+            inputs[0], inputs[2] = x, max(x - BEND_AT, 0)
+            log_odds = line[0] * x + line[1] + line[2] * inputs[2] + offsets[row]
+            right = 1 / (1 + np.exp(-min(max(log_odds, -20), 20)))
             seen_wrong = (1 - right) * (report_rate if samples.routed[index] else 1.0)
             density += errors * np.log(seen_wrong) + (answers - errors) * np.log(1 - seen_wrong)
             gradient = (answers * seen_wrong - errors) * right / (1 - seen_wrong)
             curvature = answers * seen_wrong * right * right / (1 - seen_wrong)
-            by_slope += gradient * x
-            by_shift += gradient
-            slope_slope += curvature * x * x
-            slope_shift += curvature * x
-            shift_shift += curvature
+            for i in range(size):
+                by_line[i] += gradient * inputs[i]
+                offset_line[row, i] += curvature * inputs[i] * (row > 0)
+                for j in range(size):
+                    line_line[i, j] += curvature * inputs[i] * inputs[j]
             if row > 0:
                 by_offset[row] += gradient
                 offset_offset[row] += curvature
-                offset_slope[row] += curvature * x
-                offset_shift[row] += curvature
 
         for row in range(rows):
-            by_slope -= offset_slope[row] * by_offset[row] / offset_offset[row]
-            by_shift -= offset_shift[row] * by_offset[row] / offset_offset[row]
-            slope_slope -= offset_slope[row] ** 2 / offset_offset[row]
-            slope_shift -= offset_slope[row] * offset_shift[row] / offset_offset[row]
-            shift_shift -= offset_shift[row] ** 2 / offset_offset[row]
-        determinant = slope_slope * shift_shift - slope_shift**2
-        slope_step = (shift_shift * by_slope - slope_shift * by_shift) / determinant
-        shift_step = (slope_slope * by_shift - slope_shift * by_slope) / determinant
-        steps = (by_offset - offset_slope * slope_step - offset_shift * shift_step) / offset_offset
+            for i in range(size):
+                share = offset_line[row, i] / offset_offset[row]
+                by_line[i] -= share * by_offset[row]
+                for j in range(size):
+                    line_line[i, j] -= share * offset_line[row, j]
+        line_step = _solve(line_line, by_line)
+        steps = (by_offset - (offset_line * line_step).sum(axis=1)) / offset_offset
 
-        size = 5 * abs(slope_step) + abs(shift_step) + np.abs(steps).max()
-        damping = max(1.0, size)
-        line[0] += slope_step / damping
-        line[1] += shift_step / damping
-        offsets += steps / damping
-        if size < tolerance:
+        change = 5 * abs(line_step[0]) + np.abs(line_step[1:]).sum() + np.abs(steps).max()
+        line += line_step / max(1.0, change)
+        offsets += steps / max(1.0, change)
+        if change < tolerance:
             break
     return density
+
+
+@compiled
+def _solve(matrix: Doubles, vector: Doubles) -> Doubles:
+    """Gauss-Jordan elimination, in place. LAPACK's rounding differs between processors."""
+    for pivot in range(len(vector)):
+        for other in range(len(vector)):
+            if other != pivot:
+                share = matrix[other, pivot] / matrix[pivot, pivot]
+                vector[other] -= share * vector[pivot]
+                for column in range(len(vector)):
+                    matrix[other, column] -= share * matrix[pivot, column]
+    return vector / np.diag(matrix)

@@ -33,7 +33,7 @@ class Target(NamedTuple):
     by_row: Mapping[int, float]
 
 
-class _Tickets(NamedTuple):
+class Tickets(NamedTuple):
     """Groups of recent tickets, by falling confidence."""
 
     rows: Offsets
@@ -41,19 +41,23 @@ class _Tickets(NamedTuple):
     counts: Doubles
     errors: Doubles  # found by a test, or else expected
 
-    def take(self, chosen: np.ndarray) -> "_Tickets":
-        return _Tickets(*(column[chosen] for column in self))
+    def take(self, chosen: np.ndarray) -> "Tickets":
+        return Tickets(*(column[chosen] for column in self))
 
 
 def choose_thresholds(
-    target: Target, evidence: Evidence, curve: Curve, report_rate: float, surge: float, proof: float
+    target: Target,
+    evidence: Evidence,
+    tickets: Tickets,
+    report_rate: float,
+    surge: float,
+    proof: float,
 ) -> Doubles:
     """A threshold for each row. It is infinite if no answers can be shown to be good enough.
 
     `surge` is the excess errors of the latest tickets. `proof` rises from 0 to 1 as live evidence
     grows, and takes the place of a margin for luck.
     """
-    tickets = _recent_tickets(evidence, curve)
     shared = np.ones(evidence.rows, np.bool_)
     shared[list(target.by_row)] = False
 
@@ -84,7 +88,7 @@ def choose_thresholds(
     return thresholds
 
 
-def _recent_tickets(evidence: Evidence, curve: Curve) -> _Tickets:
+def recent_tickets(evidence: Evidence, curve: Curve) -> Tickets:
     counts = evidence.counts
     labelled = counts[Count.REVIEW_RIGHT] + counts[Count.REVIEW_WRONG]
     live = np.maximum(counts[Count.REVIEWED], labelled) + counts[Count.ROUTED]
@@ -94,10 +98,10 @@ def _recent_tickets(evidence: Evidence, curve: Curve) -> _Tickets:
     errors = total * (1 - confidence)
     if not live.any():  # with nothing to correct the curve, the test's own result is safer
         errors = counts[Count.TESTED_WRONG][cells]
-    return _Tickets(rows, confidence, total, errors).take(np.argsort(-confidence, kind="stable"))
+    return Tickets(rows, confidence, total, errors).take(np.argsort(-confidence, kind="stable"))
 
 
-def _field_threshold(tickets: _Tickets, usual: float, allowed: float, proof: float) -> float:
+def _field_threshold(tickets: Tickets, usual: float, allowed: float, proof: float) -> float:
     routed, errors = tickets.counts.cumsum(), tickets.errors.cumsum()
     # An imagined error and half a standard error keep luck from passing as proof.
     luck = (1 - proof / 2) * (1 - usual) + (1 - proof) * np.sqrt(routed * usual * (1 - usual)) / 2
@@ -112,7 +116,7 @@ def _field_threshold(tickets: _Tickets, usual: float, allowed: float, proof: flo
     return float(min(tickets.confidence[last] * _JUST_BELOW, max(1 - allowed, next_seen)))
 
 
-def _label_threshold(tickets: _Tickets, usual: float, excess: float) -> float:
+def _label_threshold(tickets: Tickets, usual: float, excess: float) -> float:
     """The confidence at which one label's expected errors become too many. 0 if they never do."""
     allowed = max(usual - max(excess, 0) / _LABEL_HORIZON, usual * _LEAST_ALLOWED)
     if excess > 0 and not len(tickets.rows):
@@ -126,7 +130,7 @@ def _label_threshold(tickets: _Tickets, usual: float, excess: float) -> float:
     return min(float(tickets.confidence[bad][0]) / _JUST_BELOW, 1 - allowed)
 
 
-def _own_threshold(tickets: _Tickets, row: int, usual: float, excess: float) -> float:
+def _own_threshold(tickets: Tickets, row: int, usual: float, excess: float) -> float:
     """The threshold of a label with its own precision. It has a margin, as its tickets are few."""
     if tickets.counts.sum() * usual < 1:  # too few tickets to expect even one error in
         return np.inf

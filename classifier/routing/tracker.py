@@ -70,6 +70,7 @@ class TrackerState(BaseModel):
     tickets: int = 0  # counted so far
     surge: float = 0  # the most excess errors in any run of tickets up to the latest (CUSUM)
     unknown_labels: float = 0  # the same for labels that the model lacks
+    last_held: dict[int, int] = {}  # by row: `tickets` at the latest held correction to that label
     past_fits: list[float] = [0.0] * len(REPORT_RATES)  # a moving average of the report rate's
     no_past: float = 1  # the share of that average that is still empty
     # Since the evidence last faded, since the last refit, and since the report rate's:
@@ -134,7 +135,7 @@ class DecisionTracker:
         if answer.certainty is None:
             return
         state, routed = self.state, answer.routed
-        row, bin_ = self._row(answer.label), int(bins_of(np.array(answer.certainty)))
+        row, bin_ = self._cell(answer.label, answer.certainty)
         if answer.was_right is None:
             self._release(routed, answer.served_at)
         else:
@@ -142,6 +143,21 @@ class DecisionTracker:
         self._count(row, bin_, routed, answer.right, 1)
         state.labels_to_fade += 1
         self._refit_if_due()
+
+    def add_held(self, answer: ServedAnswer, label: str, chance: float) -> None:
+        """Add the honest errors that a held correction to `label` hides, on average.
+
+        Without them precision would seem to rise, and thresholds would fall. Wrong feedback is
+        a random sample of the tickets, so each of its tickets stands for those since the last.
+        `chance` is the probability that the label is right for this one.
+        """
+        state, row = self.state, self._row(label)
+        tickets = state.tickets - state.last_held.get(row, state.tickets)
+        state.last_held[row] = state.tickets
+        if answer.certainty is not None and tickets:
+            reported = self._calibration.report_rate if answer.routed else 1
+            errors = min(chance * tickets, 1) * reported
+            self._count(*self._cell(answer.label, answer.certainty), answer.routed, False, errors)
 
     def add_unknown_label(self) -> None:
         """Note that a served ticket got a label that the model lacks.
@@ -154,7 +170,7 @@ class DecisionTracker:
         """Take back errors that were added, with a `change` of -1, or count them again with 1."""
         for answer in answers:
             if answer.certainty is not None:
-                row, bin_ = self._row(answer.label), int(bins_of(np.array(answer.certainty)))
+                row, bin_ = self._cell(answer.label, answer.certainty)
                 self._count(row, bin_, answer.routed, False, change)
         if answers and not self._frozen:
             self._refit()
@@ -215,10 +231,13 @@ class DecisionTracker:
         self._evidence.reserve(row + 1)
         return row
 
+    def _cell(self, label: str | None, certainty: float) -> tuple[int, int]:
+        return self._row(label), int(bins_of(np.array(certainty)))
+
     def _queue(self, routed: bool) -> Queue:
         return self.state.routed if routed else self.state.reviewed
 
-    def _count(self, row: int, bin_: int, routed: bool, right: bool, change: int) -> None:
+    def _count(self, row: int, bin_: int, routed: bool, right: bool, change: float) -> None:
         """Count a label, or with a `change` of -1 take one back."""
         state, counts, records = self.state, self._evidence.counts, self._evidence.records
         if routed:

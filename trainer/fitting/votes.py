@@ -41,9 +41,7 @@ def with_votes_if_worth_it(
     return FittedBlend(winner.blend, voted, votes=True) if gain > least_gain else winner
 
 
-def _votes(
-    matrix: Matrix, targets: Targets, held: HeldOutScores, split: Split
-) -> Floats:
+def _votes(matrix: Matrix, targets: Targets, held: HeldOutScores, split: Split) -> Floats:
     keys, _ = matrix.vocabulary.entries()
     votes = np.zeros_like(held.scores)
     for fold in split.folds:

@@ -60,14 +60,15 @@ def test_the_curve_is_the_one_that_scipy_finds(seed, report_rate):
     errors = (~right & reported).astype(float)
 
     def loss(point):
-        slope, shift, *offsets = point
-        wrong = expit(-(slope * certainty + shift + np.array([0, *offsets])[rows]))
+        slope, shift, bend, *offsets = point
+        bent = bend * np.maximum(certainty - curve.BEND_AT, 0)
+        wrong = expit(-(slope * certainty + shift + bent + np.array([0, *offsets])[rows]))
         wrong *= np.where(was_routed, report_rate, 1)
-        prior = curve.SLOPE_PENALTY * (slope - 1) ** 2 + curve.SHIFT_PENALTY * shift**2
+        prior = curve.LINE_PENALTIES @ (point[:3] - curve.LINE_MEANS) ** 2
         prior += curve.OFFSET_PENALTY * np.square(offsets).sum()
         return prior / 2 - np.log(np.where(errors, wrong, 1 - wrong)).sum()
 
-    ours, theirs = curve.Curve.identity(3), minimize(loss, [0.5, 0, 0, 0])
+    ours, theirs = curve.Curve.identity(3), minimize(loss, [0.5, 0, 0, 0, 0])
     samples = curve.Samples(rows, certainty, np.ones(300), errors, was_routed)
     assert ours.fit(samples, report_rate, tolerance=1e-7) == pytest.approx(-theirs.fun)
     np.testing.assert_allclose([*ours.line, *ours.offsets[1:]], theirs.x, atol=1e-3)
