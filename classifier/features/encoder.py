@@ -1,11 +1,14 @@
 """Tickets to vectors. A transformer, word vectors and a network differ only in their graph."""
 
+import copy
 import hashlib
 import os
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import chain
 from math import ceil
 
@@ -24,7 +27,9 @@ Halves = NDArray[np.float16]
 _CHARACTERS_PER_TOKEN = 16  # at most, on average: text past that is not worth tokenizing
 _LEAST_WEIGHT = 0.5  # a forwarded message has more, and a quoted reply less
 _TEXTS_AT_ONCE = 4096
-_TOKENS_AT_ONCE = 384  # their activations stay in the processor's cache
+# A transformer's activations then stay in the processor's cache. A recurrent network takes a step
+# for each word, which costs less when many texts share it.
+_TOKENS_AT_ONCE, _NETWORK_TOKENS_AT_ONCE = 384, 2048
 _THREADS = min(os.cpu_count() or 1, 4)
 _POOLS: dict[Pooling, Callable[[Floats], Floats]] = {
     "mean": lambda tokens: tokens.mean(axis=0),
@@ -32,6 +37,13 @@ _POOLS: dict[Pooling, Callable[[Floats], Floats]] = {
     "last": lambda tokens: tokens[-1],
     "max": lambda tokens: tokens.max(axis=0),
 }
+
+
+@dataclass
+class _Cache:
+    """Vectors by their texts' token ids, while an encoder is `remembering`."""
+
+    vectors: dict[bytes, Halves] | None = None
 
 
 class Encoder:
@@ -47,24 +59,33 @@ class Encoder:
         with needs_extra("encoders", "this encoder"):
             from classifier.features.onnx_runtime import Runtime
 
-        self.encoding, self.tokenizer, self.graph = encoding, tokenizer, graph
+        self.tokenizer, self.graph = tokenizer, graph
         self._runtime = Runtime(tokenizer, graph, encoding.tokens)
         self.dimensions: int = self._runtime.dimensions
-        parts = encoding.model_dump_json(exclude={"name"}).encode(), tokenizer, graph
-        digests = b"".join(hashlib.sha256(part).digest() for part in parts)
-        self.checksum = hashlib.sha256(digests).hexdigest()[:32]
-        self._read = reader(encoding.cleaning, len(encoding.inputs), encoding.tokens)
-        self._remembered: dict[str, Halves] | None = None
+        self._digests = hashlib.sha256(tokenizer).digest() + hashlib.sha256(graph).digest()
+        self._cache = _Cache()
+        self._use(encoding)
 
     def __call__(self, texts: Sequence[Text]) -> Halves:
         vectors = np.zeros((len(texts), self.dimensions), HALF)
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            wordings = self._read(texts[start : start + _TEXTS_AT_ONCE])
-            found = {} if self._remembered is None else self._remembered
-            new = [wording for wording in dict.fromkeys(wordings) if wording not in found]
-            found.update(zip(new, self._encode(new), strict=True))
-            vectors[start : start + len(wordings)] = [found[wording] for wording in wordings]
+            ids = self.tokenize(texts[start : start + _TEXTS_AT_ONCE])
+            keys = [array("I", own).tobytes() for own in ids]
+            found = {} if self._cache.vectors is None else self._cache.vectors
+            new = {key: own for key, own in zip(keys, ids, strict=True) if key not in found}
+            found.update(zip(new, self._encode(list(new.values())), strict=True))
+            vectors[start : start + len(keys)] = [found[key] for key in keys]
         return vectors
+
+    def tokenize(self, texts: Sequence[Text]) -> list[list[int]]:
+        """The ids of the tokens that are read, for each ticket."""
+        return [self._runtime.tokenize(text, self.encoding.tokens) for text in self._read(texts)]
+
+    def shortened(self, tokens: int) -> "Encoder":
+        """An encoder that reads at most this many tokens. The two share their graph and cache."""
+        shorter = copy.copy(self)
+        shorter._use(self.encoding.model_copy(update={"tokens": min(tokens, self.encoding.tokens)}))
+        return shorter
 
     def recall(self, texts: Sequence[Text], stored: Sequence[dict[str, bytes]]) -> Halves:
         """Take each ticket's vector from what was `stored` with it, or else encode it."""
@@ -79,21 +100,27 @@ class Encoder:
     @contextmanager
     def remembering(self) -> Iterator[None]:
         """A block in which vectors are cached, so that no text is encoded twice."""
-        before = self._remembered
-        self._remembered = {} if before is None else before
+        before = self._cache.vectors
+        self._cache.vectors = {} if before is None else before
         try:
             yield
         finally:
-            self._remembered = before
+            self._cache.vectors = before
 
-    def _encode(self, wordings: Sequence[str]) -> Halves:
-        ids, by_width = list(map(self._runtime.tokenize, wordings)), defaultdict(list)
-        padding = self.encoding.padding
+    def _use(self, encoding: Encoding) -> None:
+        self.encoding = encoding
+        settings = hashlib.sha256(encoding.model_dump_json(exclude={"name"}).encode()).digest()
+        self.checksum = hashlib.sha256(settings + self._digests).hexdigest()[:32]
+        self._read = reader(encoding.cleaning, len(encoding.inputs), encoding.tokens)
+
+    def _encode(self, ids: Sequence[list[int]]) -> Halves:
+        padding, by_width = self.encoding.padding, defaultdict(list)
+        at_once = _TOKENS_AT_ONCE if self.encoding.pretrained else _NETWORK_TOKENS_AT_ONCE
         for number, token_ids in enumerate(ids):
             by_width[ceil(len(token_ids) / padding) * padding].append(number)
         batches = []
         for width, numbers in sorted(by_width.items(), reverse=True):
-            count = min(len(numbers), ceil(len(numbers) * width / _TOKENS_AT_ONCE))
+            count = min(len(numbers), ceil(len(numbers) * width / at_once))
             batches += [(width, numbers[first::count]) for first in range(count)]
         vectors = np.zeros((len(ids), self.dimensions), np.float32)
 

@@ -20,7 +20,7 @@ class Runtime:
 
     def __init__(self, tokenizer: bytes, graph: bytes, tokens: int) -> None:
         options = onnxruntime.SessionOptions()
-        # With no threads of its text, nothing spins, and no result depends on how work was split.
+        # With no threads of its own, nothing spins, and no result depends on how work was split.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         options.add_session_config_entry("session.load_model_format", "ONNX")
@@ -28,18 +28,24 @@ class Runtime:
         with readable():
             _check(onnx.load_model_from_string(graph))
             described = Tokenizer.from_str(tokenizer.decode())
-            described.padding, described.truncation = None, Truncation(tokens)
+            described.padding, described.truncation = None, None
             self._tokenizer = described.compile()
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-            self._inputs = [given.name for given in self._session.get_inputs()]
+            self._inputs = {
+                given.name: np.int32 if given.type == "tensor(int32)" else np.int64
+                for given in self._session.get_inputs()
+            }
             self._output = self._session.get_outputs()[0].name
             # The longest text is tried now, so that no ticket is the first to fail.
             _, self.dimensions = self.run([[0] * tokens], tokens)[0].shape
         self._framing = {*self._tokenizer.encode("").ids, self._tokenizer.token_to_id(UNKNOWN_WORD)}
 
-    def tokenize(self, text: str) -> list[int]:
-        """A text's token ids, or none if the text has nothing that the tokenizer knows."""
-        ids: list[int] = self._tokenizer.encode(text, encode_special_tokens=True).ids
+    def tokenize(self, text: str, most: int) -> list[int]:
+        """A text's first token ids, or none if they have nothing that the tokenizer knows."""
+        cut = Truncation(most)
+        ids: list[int] = self._tokenizer.encode(
+            text, encode_special_tokens=True, truncation=cut
+        ).ids
         return [] if self._framing.issuperset(ids) else ids
 
     def run(self, texts: Sequence[list[int]], width: int) -> list[Floats]:
@@ -48,7 +54,7 @@ class Runtime:
         for row, text in enumerate(texts):
             ids[row, : len(text)], mask[row, : len(text)] = text, 1
         known = {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
-        feed = {name: known[name] for name in self._inputs}
+        feed = {name: known[name].astype(dtype) for name, dtype in self._inputs.items()}
         (vectors,) = self._session.run([self._output], feed)
         return [padded[: len(text)] for padded, text in zip(vectors, texts, strict=True)]
 

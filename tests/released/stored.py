@@ -2,6 +2,9 @@
 
 It has a folder for each kind of model, with `model`, `journal.jsonl` and `expected.json`. The
 journal of `retrained` starts with the model `first`. The tickets are generated.
+
+`0.1.0-cnn` has a model with that encoder, and no journal. Its `expected.json` has the
+encoder's checksum and vectors too.
 """
 
 import json
@@ -10,7 +13,8 @@ from pathlib import Path
 
 
 def unpack(folder):
-    shutil.unpack_archive(Path(__file__).with_name("0.1.0.tar.xz"), folder, filter="data")
+    for name in ("0.1.0.tar.xz", "0.1.0-cnn.tar.xz"):
+        shutil.unpack_archive(Path(__file__).with_name(name), folder, filter="data")
     return folder
 
 

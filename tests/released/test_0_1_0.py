@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from classifier.model import storage
@@ -31,3 +32,11 @@ def test_a_model_and_its_journal_give_the_same_labels(stored, name):
     _, outcomes = replayed(model, entries)
     assert outcomes == expected["outcomes"]
     assert labels(model, expected["texts"]) == expected["learned"]
+
+
+def test_a_network_gives_the_same_vectors_under_the_same_checksum(stored):
+    model = storage.load(stored / "cnn" / "model")
+    expected = json.loads((stored / "cnn" / "expected.json").read_text())
+    assert labels(model, expected["texts"]) == expected["base"]
+    assert model.dense.encoder.checksum == expected["checksum"]  # it finds the journal's vectors
+    assert np.allclose(model.dense.encoder(expected["texts"]), expected["vectors"], atol=1e-3)

@@ -6,7 +6,7 @@ from tests.tickets import tickets
 from tests.vectors import opened, trained_with
 
 
-@pytest.mark.parametrize("name", ["all-MiniLM-L6-v2", "cnn"])
+@pytest.mark.parametrize("name", ["all-MiniLM-L6-v2", "cnn", "lstm", "cnn-gru"])
 def test_two_workers_learn_from_stored_vectors_and_agree(deployment, name, tmp_path):
     model = trained_with(opened(name), count=120)
     path = deployment.save(model)

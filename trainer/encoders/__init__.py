@@ -13,23 +13,23 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "Encoder | Network"
 
-NETWORK = "cnn"
+NETWORKS = ("cnn", "lstm", "gru", "cnn-lstm", "cnn-gru")
 
 
 def open_encoder(name: str, inputs: Sequence[str], cleaning: Cleaning) -> Source:
-    """`name` is `cnn`, `cnn:FILE`, a file of word vectors, a folder, or a model on the hub."""
+    """`name` is a network, `NETWORK:FILE`, a file of word vectors, a folder, or a hub's model."""
     # An encoder needs whole sentences, so nothing is stemmed and stop words stay.
     cleaning = cleaning.model_copy(update={"stop_words": (), "stem": None, "lemmatise": None})
     scheme, _, vectors = name.partition(":")
-    if scheme == NETWORK:
+    if scheme in NETWORKS:
         with needs_extra("cnn", "this encoder"):
             from trainer.encoders.network import Network
             from trainer.encoders.words import read_vectors
 
         if not vectors:
-            return Network(NETWORK, inputs, cleaning, {})
+            return Network(scheme, inputs, cleaning, {})
         path = Path(vectors).expanduser().resolve()  # retraining will look for it again
-        return Network(f"{NETWORK}:{path}", inputs, cleaning, read_vectors(path))
+        return Network(f"{scheme}:{path}", inputs, cleaning, read_vectors(path))
 
     with needs_extra("encoders", "this encoder"):
         from trainer.encoders.transformer import read_transformer

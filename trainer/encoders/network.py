@@ -1,4 +1,4 @@
-"""Training the convolutional network on tickets: its vocabulary, batches and when to stop."""
+"""Training a network on tickets: its vocabulary, batches and when to stop."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ from classifier.native.jit import Floats, Offsets
 from schemas.errors import UserError
 from schemas.manifest import Cleaning
 from trainer.data.targets import Targets
-from trainer.encoders.convolution import Batch, Convolution
+from trainer.encoders.descent import Batch, Descent
 from trainer.encoders.parts import EncoderParts
 from trainer.encoders.words import word_tokenizer
 
@@ -29,7 +29,10 @@ _TOKENS = _WIDTHS[-1]
 
 
 class Network:
-    """The settings of a convolutional network, which `fit` trains to be an encoder."""
+    """The settings of a network, which `fit` trains to be an encoder.
+
+    `name` is the network's, followed by `:FILE` if the `pretrained` word vectors came from one.
+    """
 
     def __init__(
         self, name: str, inputs: Sequence[str], cleaning: Cleaning, pretrained: dict[str, Floats]
@@ -51,7 +54,8 @@ class Network:
         table, more = self._first_vectors(words, random)
         stems = np.unique(["", *(word[:_STEM_LETTERS] for word in words)], return_inverse=True)[1]
         widths, multi = [t.flags.shape[1] for t in fields], [t.multi for t in fields]
-        network, batches = Convolution(table, stems, widths, multi), _Batches(texts, words, fields)
+        network = Descent(self._name.partition(":")[0], table, stems, widths, multi)
+        batches = _Batches(texts, words, fields)
 
         rows = random.permutation(len(texts))
         held_out, rows = np.split(rows, [0 if rounds else min(len(rows) // 10, _MOST_HELD_OUT)])

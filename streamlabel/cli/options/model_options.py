@@ -98,7 +98,8 @@ _CHOICE_OF_MODEL = (
         "--encoder",
         metavar="NAME",
         help="Also read the text with a sentence transformer (a hub name or a folder), "
-        "a word2vec or GloVe file, or a network trained on the tickets (cnn, or cnn:FILE).",
+        "a word2vec or GloVe file, or a network trained on the tickets: cnn, lstm, gru, "
+        "cnn-lstm or cnn-gru. Add :FILE to start a network from word vectors.",
     ),
     click.option(
         "--label-list",
