@@ -1,4 +1,4 @@
-"""BERT's weights as an ONNX graph, so that most sentence transformers need no export.
+"""BERT's or MPNet's weights as an ONNX graph, so that most sentence transformers need no export.
 
 Only attention sees the padding. All other steps, which are most of the work, run on the batch's
 real tokens laid end to end.
@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
+from classifier.native.jit import Offsets
 from trainer.encoders.graphs import Weights, build
 
 PADDING = 16
@@ -25,7 +27,7 @@ _START = """
 
     real = Cast<to=9>(attention_mask)
     barred = Where(real, nothing, never)
-    bar = Unsqueeze(barred, middle)
+    padding_bar = Unsqueeze(barred, middle)
 
     all_ids = Reshape(input_ids, flat)
     ids = Gather(all_ids, places)
@@ -36,6 +38,15 @@ _START = """
     placed = Gather(position_table, positions)
     embedded = Add(words, placed)
     x0 = LayerNormalization<epsilon={epsilon:e}>(embedded, gain, shift)
+"""
+# `bar` is added to attention's scores. MPNet's has a bias for the distance between two tokens.
+_BERT_BAR = "bar = Identity(padding_bar)"
+_MPNET_BAR = """
+    keys = Range(zero, width, one)
+    queries = Unsqueeze(keys, flat)
+    distances = Sub(keys, queries)
+    distance_bias = Gather<axis=1>(distance_table, distances)
+    bar = Add(padding_bar, distance_bias)
 """
 # `@` stands for the layer's number.
 _LAYER = """
@@ -71,14 +82,25 @@ _PARTS = {
     "down": "output.dense",
     "end": "output.LayerNorm",
 }
+# MPNet's names, and those of older checkpoints, as BERT spells them today.
+_SPELLINGS = {
+    "attn.q.": "self.query.",
+    "attn.k.": "self.key.",
+    "attn.v.": "self.value.",
+    "attn.o.": "output.dense.",
+    "attention.LayerNorm": "attention.output.LayerNorm",
+    ".gamma": ".weight",
+    ".beta": ".bias",
+}
+_MPNET_FIRST_POSITION = 2
 
 
 def is_bert(config: dict[str, Any]) -> bool:
-    positions = config.get("position_embedding_type", "absolute")
-    return (config.get("model_type"), config.get("hidden_act"), positions) == (
-        "bert",
-        "gelu",
-        "absolute",
+    """Whether `bert_graph` can build this model."""
+    return (
+        config.get("model_type") in ("bert", "mpnet")
+        and config.get("hidden_act") == "gelu"
+        and config.get("position_embedding_type", "absolute") == "absolute"
     )
 
 
@@ -86,10 +108,8 @@ def bert_graph(config: dict[str, Any], stored: Weights) -> onnx.ModelProto:
     given = {_usual(name): array.astype(np.float32) for name, array in stored.items()}
     layers, heads = int(config["num_hidden_layers"]), int(config["num_attention_heads"])
     epsilon, width = float(config.get("layer_norm_eps", 1e-12)), int(config["hidden_size"])
-    weights = {
+    weights: dict[str, NDArray[Any]] = {
         "table": given["embeddings.word_embeddings.weight"].astype(np.float16),
-        "position_table": given["embeddings.position_embeddings.weight"]
-        + given["embeddings.token_type_embeddings.weight"][0],
         "gain": given["embeddings.LayerNorm.weight"],
         "shift": given["embeddings.LayerNorm.bias"],
         "zero": np.array(0),
@@ -100,7 +120,18 @@ def bert_graph(config: dict[str, Any], stored: Weights) -> onnx.ModelProto:
         "never": np.array(-1e30, np.float32),
         "by_head": np.array([0, 0, heads, -1]),
     }
-    steps = _START.format(epsilon=epsilon)
+    steps, positions = (
+        _START.format(epsilon=epsilon),
+        given["embeddings.position_embeddings.weight"],
+    )
+    if config["model_type"] == "mpnet":
+        weights["position_table"] = positions[_MPNET_FIRST_POSITION:]
+        by_bucket = given["encoder.relative_attention_bias.weight"]
+        weights["distance_table"] = by_bucket[_distance_buckets(len(positions) + PADDING)].T
+        steps += _MPNET_BAR
+    else:
+        weights["position_table"] = positions + given["embeddings.token_type_embeddings.weight"][0]
+        steps += _BERT_BAR
     for n in range(layers):
         for part, name in _PARTS.items():
             scale = (width / heads) ** -0.5 if part == "q" else 1
@@ -114,6 +145,19 @@ def bert_graph(config: dict[str, Any], stored: Weights) -> onnx.ModelProto:
     return build(f"{steps} vectors = Gather(x{layers}, spread)", weights)
 
 
+def _distance_buckets(most: int) -> Offsets:
+    """The bucket of each distance from a query to a key. Negative ones index from the end.
+
+    Each direction has 16: one for each distance under 8, and then two for each doubling.
+    """
+    distances = np.r_[0:most, -most:0]
+    sizes = np.abs(distances)
+    far = 2 + np.floor(np.log2(np.maximum(sizes, 1) ** 2)).astype(np.int64)
+    buckets = np.where(sizes < 8, sizes, np.minimum(far, 15))
+    return np.where(distances > 0, buckets + 16, buckets)
+
+
 def _usual(name: str) -> str:
-    """Older checkpoints spell some names differently."""
-    return name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias")
+    for theirs, usual in _SPELLINGS.items():
+        name = name.replace(theirs, usual)
+    return name.removeprefix("bert.").removeprefix("mpnet.")

@@ -7,6 +7,10 @@ from classifier.features.encoder import Encoder
 from schemas.manifest import Cleaning, Encoding, Pooling
 
 
+class Transformer(Encoder):
+    """A transformer that no model uses yet, so training may still choose how much it reads."""
+
+
 class EncoderParts(NamedTuple):
     """A tokenizer and an ONNX graph, with the settings that they need."""
 
@@ -15,6 +19,7 @@ class EncoderParts(NamedTuple):
     tokens: int
     pooling: Pooling
     padding: int
+    kind: type[Encoder] = Encoder
 
     def encoder(
         self, name: str, inputs: Sequence[str], cleaning: Cleaning, pretrained: bool
@@ -28,4 +33,4 @@ class EncoderParts(NamedTuple):
             pooling=self.pooling,
             pretrained=pretrained,
         )
-        return Encoder(encoding, self.tokenizer, self.graph)
+        return self.kind(encoding, self.tokenizer, self.graph)

@@ -15,7 +15,7 @@ from schemas.errors import UserError
 from schemas.manifest import Pooling
 from trainer.encoders.bert import PADDING, bert_graph, is_bert
 from trainer.encoders.graphs import quantise
-from trainer.encoders.parts import EncoderParts
+from trainer.encoders.parts import EncoderParts, Transformer
 
 _WEIGHTS, _GRAPHS = "model.safetensors", ["onnx/model.onnx", "model.onnx"]
 _SETTINGS = ["tokenizer.json", "*config.json"]
@@ -45,7 +45,8 @@ def read_transformer(name: str) -> EncoderParts:
         pooling_settings = _settings(pooling_files[0]) if pooling_files else {}
     pooling = _pooling(name, pooling_settings)
     graph, padding = _graph(name, config)
-    return EncoderParts((folder / "tokenizer.json").read_bytes(), graph, tokens, pooling, padding)
+    tokenizer = (folder / "tokenizer.json").read_bytes()
+    return EncoderParts(tokenizer, graph, tokens, pooling, padding, Transformer)
 
 
 def _graph(name: str, config: dict[str, Any]) -> tuple[bytes, int]:
@@ -60,7 +61,9 @@ def _graph(name: str, config: dict[str, Any]) -> tuple[bytes, int]:
                     model = onnx.load_model_from_string(path.read_bytes())
                 quantise(model)
                 return model.SerializeToString(), PADDING if file == _WEIGHTS else 1
-    raise UserError(f"{name} has neither {_GRAPHS[0]} nor a BERT's {_WEIGHTS}: export it to ONNX")
+    raise UserError(
+        f"{name} has neither {_GRAPHS[0]} nor a BERT's or MPNet's {_WEIGHTS}: export it to ONNX"
+    )
 
 
 def _fetch(name: str, files: list[str]) -> Path:

@@ -2,10 +2,12 @@
 
 import time
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from classifier.features.encoder import Encoder
 from classifier.model import storage
 from tests.tickets import FILLER, WORDS
 from tests.vectors import opened, trained_with
@@ -65,3 +67,24 @@ def test_a_saved_model_understands_words_that_no_ticket_had(minilm, tmp_path):
     assert (billing["label"], shipping["label"]) == ("billing", "shipping")
     assert empty["decision"] == "review"
     assert [billing, shipping, empty] == model.predict(texts).fields["queue"].answers
+
+
+def test_mpnet_gives_the_vectors_that_sentence_transformers_does(monkeypatch):
+    monkeypatch.setattr(transformer, "quantise", lambda model: None)
+    long = " ".join(f"the parcel {number} never came to my door and" for number in range(25))
+    vectors = opened("all-mpnet-base-v2")([["I was charged twice", "for my card"], ["", long]])
+    theirs = [[0.04902, -0.03299, 0.01193], [0.01066, 0.03140, -0.01672]]
+    assert vectors[:, :3] == pytest.approx(np.array(theirs), abs=1e-4)
+
+
+@settings(max_examples=10)
+@given(texts=st.lists(_TICKETS, min_size=1, max_size=5), tokens=st.integers(3, 40))
+def test_a_shortened_encoder_is_the_one_that_its_stored_form_opens(minilm, texts, tokens):
+    shorter = minilm.shortened(tokens)
+    with minilm.remembering():
+        minilm(texts)  # which fills the cache that they share
+        vectors = shorter(texts)
+    stored = Encoder(shorter.encoding, shorter.tokenizer, shorter.graph)
+    assert vectors.tobytes() == stored(texts).tobytes()
+    assert stored.checksum == shorter.checksum != minilm.checksum
+    assert max(map(len, shorter.tokenize(texts))) <= tokens
