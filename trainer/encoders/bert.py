@@ -153,8 +153,9 @@ def _distance_buckets(most: int) -> Offsets:
     distances = np.r_[0:most, -most:0]
     sizes = np.abs(distances)
     far = 2 + np.floor(np.log2(np.maximum(sizes, 1) ** 2)).astype(np.int64)
-    buckets = np.where(sizes < 8, sizes, np.minimum(far, 15))
-    return np.where(distances > 0, buckets + 16, buckets)
+    buckets: Offsets = np.where(sizes < 8, sizes, np.minimum(far, 15))
+    buckets[distances > 0] += 16
+    return buckets
 
 
 def _usual(name: str) -> str:

@@ -20,19 +20,19 @@ class EncoderProvider:
     """The source of each fit's encoder: one pretrained for all, or a network trained anew."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._rounds = source, 0
+        self.source, self._rounds = source, 0
 
     def for_rows(self, texts: Sequence[Text], fields: Sequence[Targets]) -> Encoder:
-        if isinstance(self._source, Encoder):
-            return self._source
-        encoder, self._rounds = self._source.fit(texts, fields, self._rounds)
+        if isinstance(self.source, Encoder):
+            return self.source
+        encoder, self._rounds = self.source.fit(texts, fields, self._rounds)
         return encoder
 
     def for_search(
         self, texts: Sequence[Text], fields: Sequence[Targets], folds: Sequence[Fold]
     ) -> tuple[Encoder, Sequence[Fold]]:
         """The encoder, and the folds to judge by. A network must not see the held-out rows."""
-        if isinstance(self._source, Encoder) or not folds:
+        if isinstance(self.source, Encoder) or not folds:
             return self.for_rows(texts, fields), folds
         rows = folds[0].train
         encoder = self.for_rows([texts[row] for row in rows], [t.take(rows) for t in fields])

@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from classifier.features.encoder import Encoder
 from classifier.features.featurizer import Text
 from classifier.model.scoring import UNUSED, LinearModel, predict_proba, score_many
 from classifier.native.jit import Doubles
 from schemas.manifest import Cleaning, Features
 from trainer.data.splits import Fold
 from trainer.data.targets import Targets
+from trainer.encoders import reading_length
+from trainer.encoders.parts import Transformer
 from trainer.encoders.provider import EncoderProvider, with_vectors
 from trainer.fitting.algorithms import Algorithm, Family
 from trainer.fitting.blend import Blend, HeldOutScores, fit_blend
@@ -86,19 +89,14 @@ class Search:
     ) -> Matrix:
         """Append an encoder's vectors, at the weight that suits each field's first choices."""
         self._step("encoding")
+        if isinstance(provider.source, Transformer):
+            sample = self._sample(reading_length.MOST_TICKETS)
+            provider.source = sample._shortened(provider.source, matrix.features, choices)
         encoder, self._folds = provider.for_search(self._texts, self._fields, self._folds)
-        vectors, folds = encoder(self._texts), self._enough_folds()
-
-        def brier(longer: Matrix) -> float:
-            total = 0.0
-            for targets, candidates in zip(self._fields, choices, strict=True):
-                parts = {
-                    probe: self._hold_out(longer, targets, probe, folds) for probe in candidates[:2]
-                }
-                total += _try(longer, targets, parts)[0].brier
-            return total
-
-        return min((with_vectors(matrix, encoder, vectors, w) for w in _ENCODER_WEIGHTS), key=brier)
+        vectors = encoder(self._texts)
+        probes = [candidates[:2] for candidates in choices]
+        weighted = (with_vectors(matrix, encoder, vectors, w) for w in _ENCODER_WEIGHTS)
+        return min(weighted, key=lambda longer: self._brier(longer, probes))
 
     def algorithms(
         self, matrix: Matrix, targets: Targets, choices: Sequence[Algorithm]
@@ -143,6 +141,42 @@ class Search:
             if trial.brier < best.brier - _TIE:
                 best, winner, parts = trial, blended, more
         return best.brier, winner
+
+    def _sample(self, count: int) -> "Search":
+        """A search on at most this many of the tickets, each in the folds where it is now."""
+        rows = np.sort(np.random.default_rng(0).permutation(len(self._texts))[:count])
+        folds = [Fold(*(np.flatnonzero(np.isin(rows, part)) for part in f)) for f in self._folds]
+        return Search(
+            [self._texts[row] for row in rows],
+            [targets.take(rows) for targets in self._fields],
+            [fold for fold in folds if len(fold.train) and len(fold.held)],
+            self._cleaning,
+            self._step,
+        )
+
+    def _shortened(
+        self, encoder: Encoder, features: Features, choices: Sequence[Sequence[Algorithm]]
+    ) -> Encoder:
+        """The transformer, reading no more of a ticket than helps each field's first choice."""
+        held = sum(len(t.labelled(fold.held)) for t in self._fields for fold in self._folds)
+        if held < reading_length.FEWEST_HELD_OUT * len(self._fields):
+            return encoder
+        words, probes = self._matrix(features), [candidates[:1] for candidates in choices]
+
+        def brier(tried: Encoder | None) -> float:
+            if tried is None:
+                return self._brier(words, probes)
+            return self._brier(with_vectors(words, tried, tried(self._texts), weight=1), probes)
+
+        return reading_length.with_best_length(encoder, self._texts, brier)
+
+    def _brier(self, matrix: Matrix, probes: Sequence[Sequence[Algorithm]]) -> float:
+        """The mean over the fields, each scored by a blend of its `probes`."""
+        scores, folds = [], self._enough_folds()
+        for targets, own in zip(self._fields, probes, strict=True):
+            parts = {probe: self._hold_out(matrix, targets, probe, folds) for probe in own}
+            scores.append(_try(matrix, targets, parts)[0].brier)
+        return float(np.mean(scores))
 
     def _enough_folds(self) -> Sequence[Fold]:
         held = np.cumsum([len(fold.held) for fold in self._folds])
