@@ -39,6 +39,11 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, _cached(numba.njit(_nrt=False, **_OPTIONS)(function)))
 
 
+def brief(function: _Function) -> _Function:
+    """`compiled`, for a call that is over sooner than a thread gets the interpreter's lock back."""
+    return cast(_Function, _cached(numba.njit(_nrt=True, **_OPTIONS | {"nogil": False})(function)))
+
+
 def inlined(function: _Function) -> _Function:
     """Compile into each caller, for the small helpers of inner loops."""
     return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))

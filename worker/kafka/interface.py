@@ -57,17 +57,26 @@ class Records:
     def of(cls, topic: str, records: Iterable[Record]) -> "Records":
         return cls(topic, *islice(zip(*records, strict=True), 1, None))
 
+    @classmethod
+    def joined(cls, topic: str, pieces: Iterable["Records"]) -> "Records":
+        columns: list[list[Any]] = [[] for _ in cls(topic).columns]
+        for piece in pieces:
+            for column, more in zip(columns, piece.columns, strict=True):
+                column += more
+        return cls(topic, *columns)
+
     def __len__(self) -> int:
         return len(self.offsets)
 
     def __iter__(self) -> Iterator[Record]:
-        rows = zip(repeat(self.topic), *self._columns())
+        rows = zip(repeat(self.topic), *self.columns)
         return map(tuple.__new__, repeat(Record), rows)  # thrice as fast as calling `Record`
 
     def __getitem__(self, span: slice) -> "Records":
-        return Records(self.topic, *(column[span] for column in self._columns()))
+        return Records(self.topic, *(column[span] for column in self.columns))
 
-    def _columns(self) -> tuple[Sequence[Any], ...]:
+    @property
+    def columns(self) -> tuple[Sequence[Any], ...]:
         return self.partitions, self.offsets, self.timestamps, self.keys, self.values, self.headers
 
 

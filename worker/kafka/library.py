@@ -31,7 +31,7 @@ RECORD_BYTES = limits.MESSAGE_BYTES + 2**20
 BATCH_BYTES = 2**18
 # A broker always returns one batch, however large.
 FETCH_BYTES = 2**21
-POLL_BYTES = 2**23  # once unpacked. A poll ends with the record that passes it.
+POLL_BYTES = 2**23  # once unpacked. A poll ends soon after it has this much.
 
 Edge = Literal["start", "end", "written"]
 Fields = tuple[str, bytes | None, bytes | None, Headers, int | None]  # as in `Message`

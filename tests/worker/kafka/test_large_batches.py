@@ -2,16 +2,20 @@
 
 import subprocess
 import sys
+from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kafka.errors import CorruptRecordError
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
 from schemas import limits
 from tests.worker.kafka.traffic import numbered, outside_producer, read_all, write
 from worker.kafka.interface import Message
 from worker.kafka.kafka_python import record_batch
+from worker.kafka.kafka_python.internals import producer_batch
 
 # VmHWM, because `getrusage` counts the memory of the process that started this one.
 READ_ALL = """
@@ -66,14 +70,48 @@ contents = st.tuples(
 )
 
 
-@given(st.lists(contents, min_size=1, max_size=20), st.integers(0, 4), st.integers(5, 400))
-def test_pieces_of_any_size_give_the_same_records(written, codec, piece_bytes):
+@given(
+    st.lists(contents, min_size=1, max_size=20),
+    st.integers(0, 4),
+    st.integers(7, 400),
+    st.integers(0, 5),
+)
+def test_pieces_of_any_size_give_the_same_records(written, codec, piece_bytes, start):
     builder = DefaultRecordBatchBuilder(2, codec, False, -1, -1, -1, 2**20)
     for offset, (key, value, headers) in enumerate(written):
-        builder.append(offset, 1000, key, value, headers)
+        builder.append(offset, 1000 - 70 * offset, key, value, headers)
     data = bytes(builder.build())
     payload = data[DefaultRecordBatch.HEADER_STRUCT.size :]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(record_batch, "_PIECE_BYTES", piece_bytes)
-        records = list(record_batch.unpack(DefaultRecordBatch(data), payload, "t", 0, 0))
-    assert [(r.key, r.value, list(r.headers)) for r, _ in records] == written
+        pieces = list(record_batch.unpack(DefaultRecordBatch(data), payload, "t", 0, start))
+    records = [record for piece, _ in pieces for record in piece]
+    assert [(r.key, r.value, list(r.headers)) for r in records] == written[start:]
+    assert [(r.offset, r.timestamp) for r in records] == [
+        (offset, 1000 - 70 * offset) for offset in range(start, len(written))
+    ]
+
+
+@given(st.lists(contents, min_size=1, max_size=80), st.integers(1, 20_000))
+def test_the_library_reads_what_we_pack(written, most_bytes):
+    read = []
+    for records in record_batch.pack([("t", *own, None) for own in written], most_bytes):
+        assert len(records) == 1 or sum(map(len, records)) <= most_bytes
+        built = producer_batch(None, records).records
+        built.close()
+        batch = DefaultRecordBatch(built.buffer())
+        assert batch.validate_crc()
+        own = list(batch)
+        assert [record.offset for record in own] == list(range(batch.last_offset + 1))
+        read += [(record.key, record.value, record.headers) for record in own]
+    assert read == written
+
+
+@given(st.binary(max_size=60), st.integers(1, 5))
+def test_a_damaged_batch_is_never_read_past_its_end(payload, count):
+    batch = SimpleNamespace(compression_type=0, records_count=count, base_offset=0)
+    batch.timestamp_type = batch.first_timestamp = 0
+    with suppress(CorruptRecordError, IndexError, ValueError):
+        for piece, size in record_batch.unpack(batch, payload, "t", 0, 0):
+            assert size <= len(payload)
+            assert all((record.value or b"") in payload for record in piece)

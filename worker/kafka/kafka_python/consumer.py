@@ -106,7 +106,7 @@ class Consumer:
             except errors.LogTruncationError as error:
                 out_of_range = [place.partition for place in error.divergent_offsets]
         self._report_changes()
-        records = Records.of(self._topic, chain.from_iterable(fetched.values()))
+        records = Records.joined(self._topic, chain.from_iterable(fetched.values()))
         return Polled(records, self._internals.positions(), out_of_range)
 
     def buffered(self) -> bool:

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from kafka import errors
@@ -19,9 +18,11 @@ from kafka.future import Future
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
+from kafka.producer.producer_batch import ProducerBatch
+from kafka.record.memory_records import MemoryRecordsBuilder
 from kafka.util import Timer
 
-from worker.kafka.interface import Offsets, Record
+from worker.kafka.interface import Offsets, Record, Records
 from worker.kafka.kafka_python.record_batch import unpack
 from worker.kafka.library import POLL_BYTES
 
@@ -117,32 +118,42 @@ class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
     Test: test_a_batch_that_unpacks_to_a_gigabyte_is_read_in_pieces.
     """
 
-    def take(self, n: int) -> list[Record]:
-        records, most_bytes = [], self.bytes_read + POLL_BYTES
-        for record in islice(self.record_iterator, n):
-            records.append(record)
-            if self.bytes_read >= most_bytes:
-                break
-        return records
+    _piece = Records("")  # what is left of the piece that was unpacked last
 
-    def _unpack_records(self, place: Any, batches: Any, *_: None) -> Iterator[Record]:
+    def take(self, n: int) -> list[Records]:
+        """Up to `n` records, in pieces. The library takes each piece for one record."""
+        pieces, most_bytes = [], self.bytes_read + POLL_BYTES
+        while n and self.bytes_read < most_bytes:
+            piece = self._piece or next(self.record_iterator, None)
+            if not piece:
+                break
+            piece, self._piece = (piece, Records("")) if len(piece) <= n else (piece[:n], piece[n:])
+            pieces.append(piece)
+            n -= len(piece)
+            self.records_read += len(piece)
+            self.next_fetch_offset = piece.offsets[-1] + 1
+        return pieces
+
+    def _maybe_skip_record(self, _: Records) -> bool:
+        return False  # `_unpack_records` has left out those before `fetch_offset`
+
+    def _unpack_records(self, place: Any, batches: Any, *_: None) -> Iterator[Records]:
         topic, partition = place
         while batch := batches.next_batch():
             if not batch.validate_crc():
                 raise errors.CorruptRecordError(f"{place} at offset {batch.base_offset}")
             if batch.magic < 2:  # written before Kafka 0.11
-                for old in batch:
-                    self.next_fetch_offset = old.offset + 1
+                for old in (old for old in batch if old.offset >= self.fetch_offset):
                     time = old.timestamp or -1
-                    yield Record(topic, partition, old.offset, time, old.key, old.value, ())
+                    record = Record(topic, partition, old.offset, time, old.key, old.value, ())
+                    yield Records.of(topic, [record])
                 continue
             self.leader_epoch = batch.leader_epoch
             if self._is_data(batch):
                 payload = bytes(memoryview(batch._buffer)[batch._pos :])
-                for record, size in unpack(batch, payload, topic, partition, self.fetch_offset):
-                    self.next_fetch_offset = record.offset + 1
+                for piece, size in unpack(batch, payload, topic, partition, self.fetch_offset):
                     self.bytes_read += size
-                    yield record
+                    yield piece
             self.next_fetch_offset = batch.next_offset  # past markers and compacted records
         self.drain()
 
@@ -169,7 +180,7 @@ class _Fetcher(Fetcher):  # type: ignore[misc]
 
     def fetch_records(
         self, max_records: int, update_offsets: bool, timeout_ms: float
-    ) -> tuple[dict[Any, list[Record]], bool]:
+    ) -> tuple[dict[Any, list[Records]], bool]:
         self._polled_bytes = 0
         records, _ = self.fetched_records(max_records)
         if not records:
@@ -185,9 +196,10 @@ class _Fetcher(Fetcher):  # type: ignore[misc]
 
     def _append(self, drained: Any, part: Any, max_records: int, update_offsets: bool) -> int:
         """Reporting `max_records` as taken ends the poll, which has no limit in bytes."""
-        before = part.bytes_read
-        taken = int(super()._append(drained, part, max_records, update_offsets))
-        self._polled_bytes += part.bytes_read - before
+        records_before, bytes_before = part.records_read, part.bytes_read
+        super()._append(drained, part, max_records, update_offsets)
+        taken: int = part.records_read - records_before
+        self._polled_bytes += part.bytes_read - bytes_before
         return max_records if self._polled_bytes >= POLL_BYTES else taken
 
     def _behind(self) -> bool:
@@ -218,7 +230,7 @@ class ConsumerInternals:
         self._consumer = consumer
         consumer._fetcher.__class__ = _Fetcher
 
-    def poll_once(self, limit: int, timeout: float) -> dict[Any, list[Record]]:
+    def poll_once(self, limit: int, timeout: float) -> dict[Any, list[Records]]:
         """`poll` would not return for a marker. Test: test_commits_reach_past_markers."""
         return dict(self._consumer._poll_once(Timer(timeout * 1000), limit))
 
@@ -276,6 +288,19 @@ class ConsumerInternals:
             return await join(timeout_ms)
 
         coordinator.join_group_async = resume
+
+
+def producer_batch(place: Any, records: list[bytes]) -> Any:
+    """A batch of records that `record_batch` has packed. The library packs only its own.
+
+    Test: test_any_record_comes_back_as_written.
+    """
+    built = MemoryRecordsBuilder(2, 0, 0, offset=len(records))
+    batch = built._builder
+    batch._buffer += b"".join(records)
+    batch._num_records, batch._last_offset = len(records), len(records) - 1
+    batch._first_timestamp = batch._max_timestamp = int(time.time() * 1000)
+    return ProducerBatch(place, built)
 
 
 class ProducerInternals:

@@ -3,20 +3,18 @@
 import random
 import time
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from kafka import KafkaProducer, TopicPartition, errors
-from kafka.producer.producer_batch import ProducerBatch
-from kafka.record.memory_records import MemoryRecordsBuilder
 from murmurhash2 import murmurhash2
 
 from worker.kafka import library
 from worker.kafka.interface import Output
 from worker.kafka.kafka_python.connection import open_client, translated
 from worker.kafka.kafka_python.consumer import Consumer
-from worker.kafka.kafka_python.internals import ProducerInternals
+from worker.kafka.kafka_python.internals import ProducerInternals, producer_batch
+from worker.kafka.kafka_python.record_batch import pack
 from worker.kafka.library import PATIENCE_SECONDS, Action, Commits, Fields, Rebalanced
 
 JAVA_SEED = 0x9747B28C
@@ -50,9 +48,9 @@ class Producer:
 
     def publish(self, messages: Output) -> None:
         batches = [
-            batch
+            producer_batch(TopicPartition(*place), records)
             for place, share in self._partition(messages).items()
-            for batch in _pack(TopicPartition(*place), share, self._batch_bytes)
+            for records in pack(share, self._batch_bytes)
         ]
         deadline = time.monotonic() + PATIENCE_SECONDS
         for batch in batches:
@@ -125,13 +123,3 @@ class Producer:
         self._internals.wake_sender()
         if not request.wait(timeout_ms=timeout * 1000):
             raise errors.KafkaTimeoutError
-
-
-def _pack(place: Any, messages: list[Fields], batch_bytes: int) -> Iterator[Any]:
-    now = int(time.time() * 1000)
-    records = None
-    for _, key, value, headers, _ in messages:
-        if records is None or records.append(now, key, value, headers) is None:
-            records = MemoryRecordsBuilder(2, 0, batch_bytes)
-            records.append(now, key, value, headers)  # the first always fits
-            yield ProducerBatch(place, records)
