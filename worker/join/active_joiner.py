@@ -26,6 +26,10 @@ from worker.supervisor import Heartbeat
 
 _RECORDS_AT_ONCE = 20_000  # the more at once, the fewer passes over the documents topic
 _POLL_SECONDS = 0.05
+# A step with feedback costs several requests, and stops the classifiers while it is learned. So
+# while they are busy, a trickle of feedback is gathered for this long.
+_GATHER_SECONDS = 0.2
+_TRICKLE = 200  # records in one poll
 _CHECK_SECONDS = 0.5
 _RECOUNT_SECONDS = 10
 
@@ -51,7 +55,7 @@ class ActiveJoiner:
         self._overdue: list[str] = []
         self._documents_end: Offsets = {}
         self._predictions_end: Offsets = {}
-        self._check_at = self._recount_at = 0.0
+        self._check_at = self._recount_at = self._gather_until = 0.0
 
         with context.serving.live.locked() as replayer:
             self._counter = PredictionCounter(dict(replayer.progress.counted))
@@ -116,11 +120,14 @@ class ActiveJoiner:
 
     def _poll(self) -> list[Record]:
         wait = 0 if self._index.behind else _POLL_SECONDS / len(self._feedback_readers)
-        if self._waiting.full:
+        if self._waiting.full or time.monotonic() < self._gather_until:
             time.sleep(wait)
             return []
         readers = (feedback.reader for feedback in self._feedback_readers)
-        return [record for reader in readers for record in reader.poll(_RECORDS_AT_ONCE, wait)]
+        records = [record for reader in readers for record in reader.poll(_RECORDS_AT_ONCE, wait)]
+        if self._index.busy and 0 < len(records) < _TRICKLE:
+            self._gather_until = time.monotonic() + _GATHER_SECONDS
+        return records
 
     def _admit(self, pendings: Sequence[PendingFeedback]) -> None:
         """Feedback is ready if its ticket has a prediction, or if it needs none."""

@@ -63,8 +63,8 @@ class PredictionCache:
     def add(self, records: Records, positions: Offsets) -> None:
         if not (all(records.keys) and all(records.values)):
             records = Records.of(records.topic, (r for r in records if r.key and r.value))
-        for block in _blocks(records):
-            self._add_block(block)
+        if records:
+            self._add_blocks(list(_blocks(records)))
         if positions != self.positions:
             # In the blocks' own transaction: on a full disk, SQLite may roll that back.
             self._db.executemany("REPLACE INTO positions VALUES (?, ?)", positions.items())
@@ -141,19 +141,29 @@ class PredictionCache:
         finally:
             self._db.close()
 
-    def _add_block(self, records: Records) -> None:
-        """SQLite takes the rows out of JSON itself, and meanwhile other threads can run."""
-        keys, values = cast(tuple[Sequence[bytes], ...], (records.keys, records.values))
-        lines = b"\n".join(map(bytes.replace, values, repeat(b"\n"), repeat(b" ")))
-        packed = lz4.frame.compress(lines, content_checksum=True)
-        row = records.partitions[0], records.offsets[-1], packed
-        block = self._db.execute("INSERT INTO blocks VALUES (NULL, ?, ?, ?)", row).lastrowid or 0
-        ids, first = list(map(repr, keys)), block * _LINES
+    def _add_blocks(self, blocks: Sequence[Records]) -> None:
+        """It takes few statements, since each waits for the interpreter's lock when it ends.
+
+        SQLite takes the rows out of JSON itself, and meanwhile other threads can run.
+        """
+        ((first,),) = self._db.execute("SELECT coalesce(max(block), 0) + 1 FROM blocks")
+        rows, names = [], []
+        audited: list[tuple[int, str]] = []
+        for block, records in enumerate(blocks, first):
+            keys, values = cast(tuple[Sequence[bytes], ...], (records.keys, records.values))
+            lines = b"\n".join(map(bytes.replace, values, repeat(b"\n"), repeat(b" ")))
+            packed = lz4.frame.compress(lines, block_checksum=True)
+            rows.append((block, records.partitions[0], records.offsets[-1], packed))
+            names.append(list(map(repr, keys)))
+            flags = map(bytes.endswith, values, repeat(_AUDITED))
+            audited += compress(enumerate(names[-1], block * _LINES), flags)
+        self._db.executemany("INSERT INTO blocks VALUES (?, ?, ?, ?)", rows)
         self._db.execute(
-            "REPLACE INTO numbers SELECT value, ? + key FROM json_each(?)", (first, _json(ids))
+            f"""REPLACE INTO numbers SELECT line.value, (? + block.key) * {_LINES} + line.key
+                FROM json_each(?) AS block, json_each(block.value) AS line""",
+            (first, _json(names)),
         )
-        flags = map(bytes.endswith, values, repeat(_AUDITED))
-        self._insert("audited", compress(enumerate(ids, first), flags))
+        self._insert("audited", audited)
 
     def _insert(self, table: str, pairs: Iterable[tuple[object, object]]) -> None:
         if rows := list(pairs):

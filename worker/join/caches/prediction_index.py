@@ -9,6 +9,7 @@ from worker.join.caches.prediction_cache import LAYOUT, PredictionCache
 from worker.kafka.interface import Cluster, Records
 
 _RECORDS_AT_ONCE = 10_000
+_BUSY_SECONDS = 0.5
 _PRUNE_SECONDS = 3600
 
 
@@ -35,12 +36,20 @@ class PredictionIndex:
             raise
         self._prune_at = time.monotonic() + _PRUNE_SECONDS
         self.behind = True
+        self._busy_until = 0.0
+
+    @property
+    def busy(self) -> bool:
+        """Whether predictions have just come by the thousand."""
+        return time.monotonic() < self._busy_until
 
     def follow(self, timeout: float = 0) -> None:
         records = self.reader.poll(_RECORDS_AT_ONCE, timeout)
         self.cache.add(records, self.reader.positions())
         self._arrived(records)
         self.behind = len(records) > _RECORDS_AT_ONCE // 10
+        if self.behind:
+            self._busy_until = time.monotonic() + _BUSY_SECONDS
         if time.monotonic() > self._prune_at:
             self.cache.prune(self._cluster.starts(self._topic))
             self._prune_at = time.monotonic() + _PRUNE_SECONDS

@@ -9,7 +9,7 @@ import gzip
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from io import BytesIO
-from typing import Any
+from typing import IO, Any
 
 import lz4.frame
 import numpy as np
@@ -116,7 +116,7 @@ def _varint_at(data: Bytes, at: int) -> tuple[int, int]:
     return 0, len(data) + 1
 
 
-def _with_whole_record(data: bytes, rest: Any) -> bytes:
+def _with_whole_record(data: bytes, rest: IO[bytes]) -> bytes:
     """`data`, which has only the start of a record, with that record and more read from `rest`."""
     data += rest.read(_PIECE_BYTES)
     if len(data) < _SHORTEST_RECORD:
