@@ -15,11 +15,11 @@ from benchmarks.desk import desk, unfamiliar
 from benchmarks.desk_workers import desk_workers
 from benchmarks.encoders import encoders
 from benchmarks.joiner import joiner
-from benchmarks.latency import latency
+from benchmarks.latency import correction_latency, latency
 from benchmarks.mail import mail
 from benchmarks.queries import queries
 from benchmarks.retraining import retraining
-from benchmarks.throughput import other_texts, titanium
+from benchmarks.throughput import other_peers, other_texts, titanium
 from benchmarks.topics import topics
 from benchmarks.web import web
 from benchmarks.wrong_feedback import wrong_feedback
@@ -28,10 +28,12 @@ PARTS = {
     part.__name__: part
     for part in (
         titanium,
+        other_peers,
         other_texts,
         queries,
         joiner,
         latency,
+        correction_latency,
         web,
         console,
         commands,

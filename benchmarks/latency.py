@@ -2,17 +2,21 @@
 
 import threading
 import time
-from contextlib import closing, contextmanager
+from collections import defaultdict
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from itertools import product
 
 import numpy as np
 import orjson
 
 from benchmarks.bench import Bench, table
 from benchmarks.sets import TITANIUM
-from benchmarks.throughput import Backlog
+from benchmarks.throughput import Backlog, Peer
 from tests.kafka import CLIENTS, eventually
 
-RATE, SECONDS = 1000, 15
+RATE, SECONDS = 1000, 6
+PEER = "fastText"  # the fastest one
 CORRECTIONS, BACKLOG = 100, 50_000
 
 
@@ -60,17 +64,26 @@ class Stream:
                 records, now = reader.poll(1000, 0.1), time.perf_counter()
                 for own in (orjson.loads(record.value) for record in records):
                     number = int(own["id"].removeprefix("live-"))
-                    self.read.append((now, number, own["source"]["partition"], own["model"]))
+                    partition = own.get("source", {}).get("partition")  # a peer gives neither
+                    self.read.append((now, number, partition, own.get("model")))
 
 
-def _tickets(bench: Bench, client, delivery):
-    with bench.deployment(client=client, delivery=delivery) as deployment:
+def _ours(bench: Bench, client, **settings):
+    with bench.deployment(client=client, **settings) as deployment:
         deployment.start(bench.model(TITANIUM)).ready()
-        with Stream(bench, deployment).flowing() as stream:
-            time.sleep(5)
-            since = time.perf_counter()
-            time.sleep(SECONDS)
-        return _percentiles(stream.waits(since))
+        return _ticket_waits(bench, deployment)
+
+
+def _peer(bench: Bench, peer: Peer, client):
+    with bench.deployment() as deployment, peer.serving(deployment, client):
+        return _ticket_waits(bench, deployment)
+
+
+def _ticket_waits(bench: Bench, deployment):
+    with Stream(bench, deployment).flowing() as stream:
+        since = time.perf_counter()
+        time.sleep(SECONDS)
+    return stream.waits(since)
 
 
 def _corrections(bench: Bench, client):
@@ -118,12 +131,26 @@ def _percentiles(waits):
 
 
 def latency(bench: Bench):
-    deliveries = ("at-least-once", "exactly-once")
+    """Contenders take turns. Each percentile is the median of the runs'."""
+    with ExitStack() as stack:
+        peer = Peer(bench, TITANIUM, PEER, stack, job={"task": "serve", "jira": False})
+        contenders = {
+            "**streamlabel**": partial(_ours, bench),
+            PEER: partial(_peer, bench, peer),
+            "**streamlabel**, exactly once": partial(_ours, bench, delivery="exactly-once"),
+        }
+        _ours(bench, CLIENTS[0])  # while a new broker compiles itself
+        runs = defaultdict(list)
+        for _, client, name in product(range(bench.runs), CLIENTS, contenders):
+            runs[client, name].append(np.percentile(contenders[name](client), [50, 99]))
     table(
         f"From produce to prediction read, at {RATE:,} tickets a second, one worker",
-        ("Client", "Delivery", "p50 ms", "p99 ms"),
-        ((c, d, *_tickets(bench, c, d)) for d in deliveries for c in CLIENTS),
+        ("Client", "Contender", "p50 ms", "p99 ms"),
+        ((*name, *np.median(own, axis=0).round(1)) for name, own in runs.items()),
     )
+
+
+def correction_latency(bench: Bench):
     table(
         "From a correction to changed answers on both of two workers, under the same load",
         ("Client", "p50 ms", "p99 ms"),

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 from collections import defaultdict
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from statistics import median
@@ -144,18 +144,24 @@ class Peer:
             raise SystemExit(f"{model} failed:\n{log.read()}")
 
     def run(self, bench: Bench, backlog: Backlog, loop):
-        with bench.deployment(backlog.topic) as deployment:
-            order = [loop, bench.brokers, backlog.topic, deployment.topics.predictions]
-            self._process.stdin.write(orjson.dumps(order) + b"\n")
-            pid = int(self._process.stdout.readline())
-            try:
-                return measure(deployment, backlog, pid)
-            finally:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+        with bench.deployment(backlog.topic) as deployment, self.serving(deployment, loop) as pid:
+            return measure(deployment, backlog, pid)
+
+    @contextmanager
+    def serving(self, deployment, loop):
+        """A fresh process on the deployment's topics. Gives its id."""
+        topics = deployment.topics
+        order = [loop, deployment.settings.brokers, topics.documents, topics.predictions]
+        self._process.stdin.write(orjson.dumps(order) + b"\n")
+        pid = int(self._process.stdout.readline())
+        try:
+            yield pid
+        finally:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
 
 
-def race(bench: Bench, title, task, count, shape=dict, full=False, jira=False):
+def race(bench: Bench, title, task, count, shape=dict, both_roles=False, full=False, jira=False):
     """Contenders take turns, so that a noisy minute is shared among them."""
     backlog, job = Backlog(bench, task, count, shape), {"task": "serve", "jira": jira}
     settings = {"input": JIRA} if jira else {}
@@ -167,11 +173,12 @@ def race(bench: Bench, title, task, count, shape=dict, full=False, jira=False):
         for client in CLIENTS:
             us = partial(ours, bench, backlog, client, **settings)
             contenders[client, "**streamlabel**"] = us
+            if both_roles:
+                contenders[client, "**streamlabel**, both roles"] = partial(us, role="all")
             if full:
                 contenders[client, "**streamlabel**, exactly once"] = partial(
                     us, delivery="exactly-once"
                 )
-                contenders[client, "**streamlabel**, learning too"] = partial(us, role="all")
             for name, peer in peers.items():
                 contenders[client, name] = partial(peer.run, bench, backlog, client)
         if full:
@@ -181,6 +188,9 @@ def race(bench: Bench, title, task, count, shape=dict, full=False, jira=False):
             contenders["librdkafka", "Quix Streams, scikit-learn words"] = partial(
                 quix.run, bench, backlog, "Quix Streams"
             )
+        # A new broker spends its first minute compiling itself, on the same cores.
+        for client in CLIENTS:
+            ours(bench, backlog, client, "all" if both_roles else "classify", **settings)
         runs = defaultdict(list)
         for _ in range(bench.runs):
             for name, contender in contenders.items():
@@ -243,7 +253,11 @@ def _lengthened(rows):
 
 
 def titanium(bench: Bench):
-    race(bench, "Titanium tickets", TITANIUM, 800_000, full=True)
+    race(bench, "Titanium tickets", TITANIUM, 800_000, both_roles=True)
+
+
+def other_peers(bench: Bench):
+    race(bench, "Titanium tickets, with the slower peers", TITANIUM, 800_000, full=True)
 
 
 def other_texts(bench: Bench):
