@@ -36,9 +36,11 @@ def blank_markup(data: Bytes, starts: Offsets, ends: Offsets) -> None:
         comments_close = True
         _heading(data, start, end)
         for block in range(start, end, BITS):
+            # A line matters only if it may be a heading. The block's last ones are not known yet.
+            before_dot = ~(~within(data, block, 255, _DOT, _DOT) >> np.uint64(3))
             marks = (
                 within(data, block, _WITHOUT_CASE, _BRACKET, _BRACKET)
-                | within(data, block, 255, _NEWLINE, _NEWLINE)
+                | within(data, block, 255, _NEWLINE, _NEWLINE) & before_dot
                 | within(data, block, 255, _BANG, _BANG)
                 | within(data, block, 255, _LESS, _LESS)
                 | within(data, block, 255, _UNDERSCORE, _TICK)
