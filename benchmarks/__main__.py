@@ -19,6 +19,7 @@ from benchmarks.latency import correction_latency, latency
 from benchmarks.mail import mail
 from benchmarks.queries import queries
 from benchmarks.retraining import retraining
+from benchmarks.scaling import scaling
 from benchmarks.throughput import other_peers, other_texts, titanium
 from benchmarks.topics import topics
 from benchmarks.web import web
@@ -37,6 +38,7 @@ PARTS = {
         web,
         console,
         commands,
+        scaling,
         desk,
         desk_workers,
         unfamiliar,

@@ -1,9 +1,11 @@
 """How long the commands take, and how much memory."""
 
 import subprocess
+import sys
 import time
 from itertools import cycle, islice
 from statistics import median
+from typing import NamedTuple
 
 import psutil
 
@@ -14,17 +16,36 @@ from tests.kafka import CLIENTS
 
 MILLION = 1_000_000
 
+# Linux counts a parent's memory in its child's peak, so a small process starts the command.
+_STARTER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(status)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float  # of processor time
+    megabytes: float  # at the peak
+
+
+def cost(*arguments) -> Cost:
+    """Run a command to its end."""
+    command = [sys.executable, "-Sc", _STARTER, *STREAMLABEL, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"streamlabel {arguments[0]} failed: {done.stderr}")
+    seconds, peak = map(float, done.stdout.split())
+    return Cost(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
+
 
 def timed(*arguments):
-    """Seconds, and the most memory seen in MB."""
-    began, memory = time.perf_counter(), 0
-    with psutil.Popen([*STREAMLABEL, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            memory = max(memory, process.memory_info().rss)
-            time.sleep(0.02)
-    if process.returncode:
-        raise SystemExit(f"streamlabel {arguments[0]} failed")
-    return time.perf_counter() - began, memory / 1e6
+    """Seconds by the clock, and the peak memory in MB."""
+    began = time.perf_counter()
+    megabytes = cost(*arguments).megabytes
+    return time.perf_counter() - began, megabytes
 
 
 def _start_up(bench: Bench, client):
