@@ -55,7 +55,8 @@ def audit(deployment, model):
 
     def is_true(record, example):
         given = feedback.get(origin(record, example), {})
-        return (example.id, example.text, example.labels, example.time.isoformat()) == (
+        text = {name: part.strip() for name, part in example.text.items()}  # 0.1.0 kept spaces
+        return (example.id, text, example.labels, example.time.isoformat()) == (
             given.get("id"),
             texts.get(example.id),
             {field: [label] for field, label in given.get("labels", {}).items()},
