@@ -5,7 +5,8 @@ from typing import NamedTuple
 from schemas.errors import InvalidMessage
 from worker.kafka.interface import Headers, Message, Record
 
-REPLAYED = ("streamlabel-replayed", b"true")  # the header of a record that was sent again
+# The header of a record that was sent again. It lacks the prefix, so a second failure keeps it.
+REPLAYED = ("streamlabel-replayed", b"true")
 _PREFIX = "streamlabel."
 _TIMESTAMP = f"{_PREFIX}timestamp"
 _OVERHEAD = 4096  # our headers and Kafka's framing

@@ -24,7 +24,7 @@ _PORT = click.IntRange(0, 65535)
     help="Label tickets, join feedback to them, or both.  [default: all]",
 )
 @click.option(
-    "--metrics-port", type=int, help="For /metrics, /healthz and /readyz.  [default: 9464]"
+    "--metrics-port", type=_PORT, help="For /metrics, /healthz and /readyz.  [default: 9464]"
 )
 @with_settings("model", "role", "metrics_port")
 def run(settings: "Settings") -> None:

@@ -5,8 +5,8 @@ that replaying one reason skips no other, and another for its letters that faile
 """
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -14,9 +14,7 @@ from schemas.settings import Settings
 from streamlabel.operations.reading.records import between, publish
 from worker import dead_letters
 from worker.dead_letters import REPLAYED, DeadLetter
-from worker.kafka.interface import Cluster, Message, Offsets, Record
-
-# Not under the prefix of a dead letter's own headers, so that a second failure keeps it.
+from worker.kafka.interface import Cluster, Finder, Message, Offsets, Record
 
 State = Literal["waiting", "failed_again", "replayed", "unrecoverable"]
 
@@ -35,6 +33,14 @@ class ListedDeadLetter(NamedTuple):
 
 def letters(cluster: Cluster, settings: Settings, reason: str | None) -> Iterator[ListedDeadLetter]:
     """Those that are there now, oldest first."""
+    with ExitStack() as opened:
+        finder_of = cache(lambda topic: opened.enter_context(closing(cluster.finder(topic))))
+        yield from _letters(cluster, settings, reason, finder_of)
+
+
+def _letters(
+    cluster: Cluster, settings: Settings, reason: str | None, finder_of: Callable[[str], Finder]
+) -> Iterator[ListedDeadLetter]:
     topics = settings.topics
     topic = topics.dead_letters
     done = cache(lambda group: cluster.committed(group, topic))
@@ -44,7 +50,7 @@ def letters(cluster: Cluster, settings: Settings, reason: str | None) -> Iterato
             continue
         ours = dead.original.topic in (topics.documents, topics.feedback, topics.predictions)
         if ours and dead.cut:
-            dead = _read_back(cluster, dead)
+            dead = _read_back(finder_of(dead.original.topic), dead)
         again = REPLAYED in dead.original.headers
         group = f"{settings.group}.replay.{dead.reason}{'.again' if again else ''}"
         state: State = "failed_again" if again else "waiting"
@@ -82,10 +88,10 @@ def replay(
     return count, left
 
 
-def _read_back(cluster: Cluster, dead: DeadLetter) -> DeadLetter:
+def _read_back(finder: Finder, dead: DeadLetter) -> DeadLetter:
     start = dead.original
-    with closing(cluster.finder(start.topic)) as finder:
-        whole = finder.find([(start.partition, start.offset)]).get((start.partition, start.offset))
+    place = start.partition, start.offset
+    whole = finder.find([place]).get(place)
     if whole and (whole.value or b"").startswith(start.value or b""):
         return dead._replace(original=whole, cut=False)
     return dead

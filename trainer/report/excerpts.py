@@ -33,11 +33,8 @@ class DoubtfulRow(NamedTuple):
 
 
 def doubtful_rows(trained: TrainingResult, field: str) -> list[DoubtfulRow]:
-    data, cleaner = (
-        trained.data,
-        Cleaner(USUAL_CLEANING),
-    )  # masks, even if the model's text has none
-    labels = data.labels[field]
+    cleaner = Cleaner(USUAL_CLEANING)  # it masks contacts, even if the model's does not
+    data, labels = trained.data, trained.data.labels[field]
     return [
         DoubtfulRow(
             data.ids[row], _excerpt(cleaner, data.text[row]), labels[row], likelier, probability

@@ -13,7 +13,7 @@ from streamlabel.cli.options.locations import FileOrUrl
 
 if TYPE_CHECKING:
     from schemas.settings import Settings
-    from streamlabel.operations.checks.worker_checks import Finding
+    from streamlabel.operations.checks.feedback_checks import Finding
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -60,8 +60,9 @@ def _check_message(
     from schemas.errors import UserError
     from streamlabel.cli.output.terminal import Terminal
     from streamlabel.operations.checks.feedback_checks import message_findings
-    from streamlabel.operations.checks.worker_checks import model_reading, reader_for, reading
+    from streamlabel.operations.checks.worker_checks import model_reading, reading
     from worker.kafka.interface import Unavailable
+    from worker.reading import model_reader
     from worker.reading.events import RawMessage
     from worker.serving.model_store import read_manifest
 
@@ -73,7 +74,7 @@ def _check_message(
     topics = settings.topics.model_copy(update={"feedback": topic})
     manifest = read_manifest(settings.model)[0] if settings.model else None
     settings = settings.model_copy(update={"topics": topics})
-    read = reader_for(settings, manifest)
+    read = model_reader(settings, manifest).read
     with click.open_file(path, "rb") as file:
         message = RawMessage(topic, file.read() or None, os.fsencode(key or "") or None, pairs)
     try:
@@ -117,11 +118,13 @@ def _check_deployment(settings: "Settings", as_json: bool) -> bool:
 
 def _findings(settings: "Settings") -> Iterator["Finding"]:
     from schemas.errors import UserError
-    from streamlabel.operations.checks.worker_checks import Finding, findings, reader_for
+    from streamlabel.operations.checks.feedback_checks import Finding
+    from streamlabel.operations.checks.worker_checks import findings
+    from worker.reading import model_reader
 
     subject = "settings"
     try:
-        reader_for(settings, None)
+        model_reader(settings, None)
         source = settings.input.preset or settings.input.mapping or "streamlabel's own"
         yield Finding(subject, "ok", f"the shape of messages is {source}")
         subject = "kafka"

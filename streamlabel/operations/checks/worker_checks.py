@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from classifier.learning.control_state import ControlState
 from classifier.text.cleaner import Cleaner
 from schemas.errors import InvalidMessage, UserError
 from schemas.manifest import USUAL_CLEANING, Manifest
@@ -26,20 +25,12 @@ from worker.reading import explain, model_reader
 from worker.reading.events import FeedbackEvent, Read, Readable, Row, Skip, Ticket
 from worker.serving.model_store import load_model
 
-__all__ = ["Finding", "findings", "model_reading", "reader_for", "reading"]
-
 # Records of each input topic: those searched for feedback, those counted, and those shown.
 _SEARCHED, _SAMPLE, _SHOWN = 2000, 200, 5
 
 
-def reader_for(
-    settings: Settings, manifest: Manifest | None, control: ControlState | None = None
-) -> Read:
-    return model_reader(settings, manifest, control).read
-
-
 def reading(read: Read, message: Readable) -> dict[str, Any]:
-    """As `explain`, with one more kind: `dead_letter`."""
+    """As `worker.reading.explain`, with one more kind: `dead_letter`."""
     try:
         return explain(read(message)) | {"detail": None}
     except InvalidMessage as error:
@@ -82,10 +73,10 @@ def findings(cluster: Cluster, settings: Settings) -> Iterator[Finding]:
     except UserError as error:
         yield Finding("model", "problem", str(error))
     try:
-        read = reader_for(settings, manifest, snapshot.control if snapshot else None)
+        read = model_reader(settings, manifest, snapshot.control if snapshot else None).read
     except UserError as error:
         yield Finding("input", "problem", str(error))
-        manifest, read = None, reader_for(settings, None)
+        manifest, read = None, model_reader(settings, None).read
     searched: list[Record] = []
     for topic in dict.fromkeys((topics.documents, topics.feedback)):
         if partitions[topic]:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -49,7 +49,10 @@ class Grid:
                     self.fit, self._start, self._header, self.names = fit, index + 1, row, names
 
     def cells(self, names: Sequence[str]) -> Cells:
-        groups = [[i for i, name in enumerate(self.names) if name == wanted] for wanted in names]
+        places = defaultdict(list)
+        for place, name in enumerate(self.names):
+            places[name].append(place)
+        groups = [places[name] for name in names]
         firsts = [group[0] for group in groups]
         repeated = [(place, group) for place, group in enumerate(groups) if len(group) > 1]
         header = self._header

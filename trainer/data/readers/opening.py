@@ -19,6 +19,10 @@ def open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if gzipped else path.open("rb")
 
 
+def _is_utf16(block: bytes) -> bool:
+    return b"\n\0" in block or b"\r\0" in block or block.count(0) > len(block) // 4
+
+
 class TextFile:
     """A file's lines, as often as they are asked for. Every kind of line end becomes a newline.
 
@@ -43,9 +47,7 @@ class TextFile:
         sample = bytearray()
         with open_bytes(self.path) as file:
             while len(sample) < _BLOCK and (block := file.read(_BLOCK) + file.readline(_BLOCK)):
-                if (
-                    b"\n\0" in block or b"\r\0" in block or block.count(0) > len(block) // 4
-                ):  # UTF-16
+                if _is_utf16(block):
                     return block
                 if not block.isascii():
                     lines = block.splitlines(keepends=True)

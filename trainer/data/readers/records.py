@@ -28,10 +28,13 @@ class Records:
         self._records = (lambda: ((n, adapt(r)) for n, r in records())) if adapt else records
         self._paths: Paths = {}
         # Records may leave fields out, so a column is missing only if none of them has it.
+        check_at = _SAMPLE
         for count, (_, record) in enumerate(self._records(), 1):
             add_paths(self._paths, record)
-            if count % _SAMPLE == 0 and found(list(self._paths), wanted) == len(wanted):
-                break
+            if count == check_at:
+                if found(list(self._paths), wanted) == len(wanted):
+                    break
+                check_at *= 2  # each record may bring new keys, and each check reads them all
         self.names: Sequence[str] = list(self._paths)
 
     def cells(self, names: Sequence[str]) -> Cells:
