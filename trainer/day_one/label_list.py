@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import orjson
@@ -14,12 +15,15 @@ from trainer.data.readers import open_table
 from trainer.data.readers.opening import TextFile
 from trainer.data.readers.table import matches
 from trainer.data.readers.values import as_text
+from trainer.day_one.list_titles import first_line
 
 Entry = tuple[object, object]  # a name and its description
 
 _NAME_COLUMNS = ("label", "name", "labels")
 _DESCRIPTION = "description"
 _SEPARATOR = re.compile(r"\t|(?<!:):(?:\s|$)")  # `Billing::Refund` is one name
+_BULLET = re.compile(r"^[-*•]\s+")
+_QUOTED = re.compile(r'"[^"]*"')
 _MOST_TITLE_LINES = 20
 _TEXT_SUFFIXES = ("", ".txt", ".csv", ".tsv", ".json")
 
@@ -57,8 +61,8 @@ def _entries(path: Path, name_columns: tuple[str, ...]) -> Iterable[Entry]:
     suffix = path.suffix.lower()
     if suffix not in _TEXT_SUFFIXES:
         return _from_table(path, name_columns)
-    lines = [line for line in TextFile(path) if line.strip()]
-    if not lines:
+    lines = ["\n" if line.startswith("```") else line for line in TextFile(path)]
+    if not any(map(str.strip, lines)):
         return []
     if suffix == ".json":
         content = orjson.loads("".join(lines))
@@ -67,24 +71,49 @@ def _entries(path: Path, name_columns: tuple[str, ...]) -> Iterable[Entry]:
         if isinstance(content, dict) and all(isinstance(v, str | None) for v in content.values()):
             return content.items()
         return _from_table(path, name_columns)
-    if _has_header(lines, name_columns, is_table=suffix in (".csv", ".tsv")):
+    if any(_is_header(line, name_columns, [_DESCRIPTION]) for line in lines[:_MOST_TITLE_LINES]):
         return _from_table(path, name_columns)
-    if suffix == ".csv":
-        semicolons = all(";" in line for line in lines)
-        rows = csv.reader(lines, delimiter=";" if semicolons else ",")
-        return [(name, ", ".join(filter(None, rest))) for name, *rest in rows]
-    parts = (_SEPARATOR.split(line.strip(), maxsplit=1) for line in lines)
-    return [(name, "".join(rest)) for name, *rest in parts]
+    cells = partial(_csv_cells, delimiter=_delimiter(lines)) if suffix == ".csv" else _text_cells
+    lines = lines[first_line(path, lines, cells, name_columns) :]
+    if (
+        lines
+        and len(cells(lines[0])) > 1
+        and suffix in (".csv", ".tsv")
+        and _is_header(lines[0], name_columns)
+    ):
+        return _from_table(path, name_columns)
+    rows = list(filter(None, map(cells, lines)))
+    if suffix == ".csv":  # a description in quotes may have several lines
+        rows = list(filter(None, map(_filled, csv.reader(lines, delimiter=_delimiter(lines)))))
+    if rows and len(rows[0]) == 1 and _is_header(rows[0][0], name_columns):
+        del rows[0]
+    return [(name, ", ".join(rest)) for name, *rest in rows]
 
 
-def _has_header(lines: list[str], name_columns: tuple[str, ...], is_table: bool) -> bool:
-    """Under a title, a header needs both columns, since a label too may be called `name`."""
-    for number, line in enumerate(lines[:_MOST_TITLE_LINES]):
-        cells = {column_key(cell.strip('"\r\n')) for cell in re.split("[,;\t]", line)}
-        has_name = not cells.isdisjoint(map(column_key, name_columns))
-        if has_name and (_DESCRIPTION in cells or (is_table and number == 0)):
-            return True
-    return False
+def _is_header(line: str, name_columns: tuple[str, ...], others: Iterable[str] = ()) -> bool:
+    """Whether a line names the labels' column, and these others."""
+    cells = {column_key(cell.strip('"\r\n')) for cell in re.split("[,;\t]", line)}
+    return not cells.isdisjoint(map(column_key, name_columns)) and cells.issuperset(others)
+
+
+def _delimiter(lines: list[str]) -> str:
+    """A comma, unless half of the lines have a semicolon or a tab before any."""
+    unquoted = [_QUOTED.sub("", line) for line in lines if line.strip()]
+    marks = [found[0] for line in unquoted if (found := re.search("[,;\t]", line))]
+    return next((mark for mark in ";\t" if 2 * marks.count(mark) >= len(unquoted)), ",")
+
+
+def _csv_cells(line: str, delimiter: str) -> list[str]:
+    return _filled(next(csv.reader([line], delimiter=delimiter), []))
+
+
+def _text_cells(line: str) -> list[str]:
+    return _filled(_SEPARATOR.split(_BULLET.sub("", line.strip()), maxsplit=1))
+
+
+def _filled(cells: list[str]) -> list[str]:
+    """The cells that are not empty. A row without a name has none."""
+    return [cell for cell in cells if cell.strip()] if cells and cells[0].strip() else []
 
 
 def _from_table(path: Path, name_columns: tuple[str, ...]) -> list[Entry]:

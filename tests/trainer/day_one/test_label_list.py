@@ -55,3 +55,53 @@ def test_a_title_above_the_header_is_no_label(tmp_path, title):
     path = tmp_path / "labels.csv"
     path.write_text(f"{title}\nname,description\nbilling,Fees\nlogin,Passwords\n")
     assert read_label_list(path, "queue") == {"billing": "Fees", "login": "Passwords"}
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".csv", ".tsv"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        "label",
+        "Queue",
+        "# Our queues\n",
+        "Acme\n====",
+        "sep=,",
+        "Our queues\nlabel",
+        "Acme support\nMade on 2 January\n\nName",
+        "Acme\n\nqueue",
+    ],
+)
+def test_a_title_above_one_column_is_no_label(tmp_path, title, suffix):
+    path = tmp_path / f"labels{suffix}"
+    path.write_text(f"{title}\nbilling\nlogin\nbug\n")
+    assert list(read_label_list(path, "queue")) == ["billing", "login", "bug"]
+
+
+@pytest.mark.parametrize(
+    ("content", "why"),
+    [
+        ("Acme\n\nBilling\nLogin", "line 1: 'Acme' could be a title, as an empty line"),
+        ("Acme\nBilling: fees\nLogin: passwords", "it alone has no description"),
+        ("We have:\n- Billing\n- Login", "it ends with a colon"),
+        ("Shipping labels\nBilling\nLogin", "it reads like one"),
+        ("Acme support\nbilling\nlogin", "capitals and spaces"),
+        ("Parcel\nLabel\nTracking", "line 2: 'Label' could be a header"),
+    ],
+)
+def test_a_line_that_may_be_a_title_is_refused_until_a_header_settles_it(tmp_path, content, why):
+    path = tmp_path / "labels.txt"
+    path.write_text(content)
+    with pytest.raises(UserError, match=why):
+        read_label_list(path, "queue")
+    path.write_text(f"label\n{content}")
+    assert len(read_label_list(path, "queue")) == 3
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["Billing and fees", "Login", "Bugs"], ["#billing", "#login", "#bugs"], ["a b", "c", "d"]],
+)
+@pytest.mark.parametrize("between", ["\n", "\n\n"])
+def test_an_ordinary_first_label_is_kept(tmp_path, names, between):
+    (tmp_path / "labels.txt").write_text(between.join(names))
+    assert list(read_label_list(tmp_path / "labels.txt", "queue")) == names
