@@ -23,6 +23,7 @@ from pydantic import (
 
 from schemas.errors import UserError
 from schemas.messages import Decision, Label, Labels, Reason, Source
+from schemas.names import is_within, same_labels
 
 FORMAT = 2  # the newest that this release reads. A record has the oldest that suits it
 
@@ -44,6 +45,17 @@ class Served(BaseModel):
     certainty: FiniteFloat | None = None  # as in the prediction
     parent: "Served | None" = None
 
+    def may_have_written(self, labels: list[str]) -> bool:
+        """Whether write-back could have set these labels: the answer, or a parent that routed it.
+
+        Nothing is written for a review, so there our label is a person's own choice.
+        """
+        if self.decision == "auto":
+            return same_labels(labels, self.labels)
+        if not (self.parent and self.parent.decision == "auto" and len(labels) == 1):
+            return False
+        return any(is_within(parent, labels[0]) for parent in self.parent.labels)
+
 
 class Example(_Record):
     """A ticket with the labels that a person gave it."""
@@ -61,6 +73,8 @@ class Example(_Record):
     served_at: int | None = None  # the prediction's `time`
     audit: bool = False  # the ticket is from a random sample that people label, right or wrong
     audit_rate: float | None = None  # the share of tickets that were in that sample
+    # The ticket was chosen because it teaches much, so it is no evidence of precision.
+    typical: bool = Field(False, exclude_if=lambda typical: not typical)
     vectors: dict[str, bytes] = {}  # by encoder checksum, so that replaying encodes nothing
 
 

@@ -73,6 +73,9 @@ class Feedback(BaseModel):
     agent: Name | None = None
     time: datetime | None = Field(None, description="When it was set. UTC if it has no zone.")
     write_back: WriteBackRequest | None = None
+    picked: object = Field(
+        None, description="`typical` if the ticket was chosen to teach, and is no fair sample."
+    )
 
 
 class Erasure(BaseModel):

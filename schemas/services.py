@@ -4,6 +4,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
 
+from schemas.messages import Name
+
 
 def _one_line(secret: SecretStr) -> SecretStr:
     """A secret that was read from a file usually ends in a line break."""
@@ -59,4 +61,5 @@ class WriteBack(BaseModel):
     url: str | None = Field(None, pattern=r"^https?://[^@\s?#/]+(/[^@\s?#]*)?$")
     username: str | None = None
     token: Secret | None = None
+    parents: list[Name] = []  # those that the ticketing system has as values, and may be written
     metrics_port: Port | None = None

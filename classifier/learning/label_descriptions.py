@@ -15,8 +15,8 @@ from schemas.names import label_key
 _WORD_BREAK = re.compile(r"_+|::|(?<=\w)[-/](?=\w)|(?<=[a-z]{2})(?=[A-Z][a-z])")
 # A ticket that is half like a description scores as a learned label's own tickets do.
 _LEADS, _MARGIN = 2, 6.0
-# An answer with no certainty is not counted, so a description is no evidence of precision.
-_NOT_COUNTED = ServedAnswer(label=None, certainty=None, routed=False, served_at=0, right=False)
+# An answer with no certainty is not counted, so its example is no evidence of precision.
+NOT_COUNTED = ServedAnswer(label=None, certainty=None, routed=False, served_at=0, right=False)
 
 
 def described_text(label: str, description: str, inputs: int) -> list[str]:
@@ -59,5 +59,5 @@ def _as_example(label: str, vector: Vector) -> TrainingExample:
         split_from=[],
         released=True,
         audit=False,
-        served=_NOT_COUNTED,
+        served=NOT_COUNTED,
     )

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from classifier.features.featurizer import Vector
 from classifier.learning.control_state import ControlState
-from classifier.learning.label_descriptions import learn_description
+from classifier.learning.label_descriptions import NOT_COUNTED, learn_description
 from classifier.learning.label_history import Naming, distinct
 from classifier.learning.latest_labels import LatestLabels
 from classifier.learning.online_learner import LearnerState, OnlineLearner, TrainingExample
@@ -198,6 +198,8 @@ class JournalReplayer:
         self, offset: int, example: Example, field: str
     ) -> tuple[ServedAnswer | None, ServedAnswer | None]:
         """This base model's answer and its parent, for an example that is not yet entered."""
+        if example.typical:
+            return NOT_COUNTED, None
         served = example.served.get(field)
         if not (served and self._is_base(example.served_by)) or example.served_at is None:
             return None, None

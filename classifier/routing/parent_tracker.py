@@ -84,20 +84,25 @@ def parent_answer(
     """
     if not (served and served.labels):
         return None
-    # If the child has been renamed since, its parent may have had a new name with it.
-    name, path = served.labels[0], parents_of(child.label or "")
-    names = [name, *path[len(parents_of(name)) :][:1]]
-    right, was_right = _is_right(names, labels), _is_right(names, previous or ())
+    name = served.labels[0]
+    right = parent_is_right(name, child.label, labels)
     if right is None:
         return None
-    routed = served.decision == "auto"
+    routed, was_right = (
+        served.decision == "auto",
+        parent_is_right(name, child.label, previous or ()),
+    )
     return ServedAnswer(name, served.certainty, routed, child.served_at, right, was_right)
 
 
-def _is_right(names: Sequence[str], labels: Sequence[str]) -> bool | None:
-    """Whether the label is within a parent that has these names. None if it is above it."""
+def parent_is_right(parent: str, child: str | None, labels: Sequence[str]) -> bool | None:
+    """Whether a person's label is within the parent that was served. None if it is above it.
+
+    `child` is today's name of the answer. If it was renamed, its parent may have been so too.
+    """
     if len(labels) != 1:
         return None
+    names = [parent, *parents_of(child or "")[len(parents_of(parent)) :][:1]]
     if any(is_within(labels[0], name) for name in names):
         return True
     return None if any(is_within(name, labels[0]) for name in names) else False

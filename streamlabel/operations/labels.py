@@ -8,7 +8,7 @@ from classifier.learning.label_rules import TICKETS_FOR_A_NEW_LABEL
 from schemas import limits
 from schemas.errors import UserError
 from schemas.journal import Declare, Rename, Retire, SetPrecision, Split
-from schemas.names import label_key, tidy
+from schemas.names import label_key, parents_of, tidy
 from streamlabel.operations.names import existing, pick_field, spelling, valid_label
 from streamlabel.operations.reading.served import served_fields, served_manifest
 from streamlabel.operations.reading.snapshot import JournalSnapshot
@@ -26,7 +26,8 @@ class ListedLabel(NamedTuple):
 
     field: str
     label: str
-    origin: Literal["trained", "declared", "feedback", "waiting"]  # "waiting": it could be a typo
+    # "waiting" could be a typo. A "parent" of other labels is not learned unless it is declared.
+    origin: Literal["trained", "declared", "feedback", "waiting", "parent"]
     tickets: int  # that people have given it, in the journal
     split_from: list[str]
     precision: float | None  # None if it is routed at the model's
@@ -43,7 +44,9 @@ def list_labels(snapshot: JournalSnapshot, field: str | None) -> list[ListedLabe
         tickets, splits = Counter(map(label_key, given)), snapshot.control.splits_of(name)
         precisions = snapshot.control.label_precisions(name)
         found: dict[str, ListedLabel] = {}
-        for label in (*trained, *declared, *given):
+        known = [*trained, *declared, *given]
+        parents = {} if fields[name].multi else {label_key(p): p for p in _parents(known)}
+        for label in (*known, *(parents[key] for key in precisions if key in parents)):
             if (key := label_key(label)) not in found:
                 sources = distinct(split.label for split in splits if label_key(split.to) == key)
                 found[key] = ListedLabel(
@@ -53,10 +56,16 @@ def list_labels(snapshot: JournalSnapshot, field: str | None) -> list[ListedLabe
                     found[key] = found[key]._replace(origin="trained")
                 elif label in declared:
                     found[key] = found[key]._replace(origin="declared")
+                elif key in parents:
+                    found[key] = found[key]._replace(origin="parent")
                 elif tickets[key] >= TICKETS_FOR_A_NEW_LABEL:
                     found[key] = found[key]._replace(origin="feedback")
         listed += sorted(found.values(), key=lambda label: -label.tickets)
     return listed
+
+
+def _parents(labels: list[str]) -> list[str]:
+    return distinct(parent for label in dict.fromkeys(labels) for parent in parents_of(label))
 
 
 def known_labels(snapshot: JournalSnapshot, field: str | None) -> KnownLabels:
@@ -128,9 +137,10 @@ def split(snapshot: JournalSnapshot, field: str | None, label: str, new_label: s
 def set_precision(
     snapshot: JournalSnapshot, field: str | None, label: str, precision: float | None
 ) -> SetPrecision:
-    """Route one label at a precision of its own, or with None at the model's again."""
+    """Route one label or parent at a precision of its own, or with None at the model's again."""
     field, known = known_labels(snapshot, field)
-    command = SetPrecision(field=field, label=existing("label", label, known), precision=precision)
+    label = existing("label", label, [*known, *_parents(known)])
+    command = SetPrecision(field=field, label=label, precision=precision)
     snapshot.append(command)
     return command
 

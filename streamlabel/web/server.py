@@ -18,6 +18,7 @@ from schemas.services import Web
 from schemas.settings import Settings
 from streamlabel.operations.tickets.inbox import Inbox
 from streamlabel.operations.tickets.index import TicketIndex
+from streamlabel.operations.tickets.picks import InboxPicker
 from streamlabel.operations.tickets.texts import TicketTexts
 from streamlabel.operations.tickets.topics import LiveTopics
 from streamlabel.web.app import create_app
@@ -154,15 +155,17 @@ def _start_console(process: Process, context: WebContext, cluster: Cluster) -> C
     index = TicketIndex(cluster, context.settings, context.serving)
     process.supervisor.start("index-predictions", index.follow_predictions)
     process.supervisor.start("index-journal", index.follow_journal)
-    # The search for topics has a reader of its own, so that no page waits for it.
-    texts, topic_texts = (
+    # Topics and picks have readers of their own, so that no page waits for them.
+    texts, topic_texts, pick_texts = (
         process.stack.enter_context(closing(TicketTexts(cluster, context.settings)))
-        for _ in range(2)
+        for _ in range(3)
     )
     topics, largest = LiveTopics(index, topic_texts, context.serving), context.metrics.largest_topic
     follow = partial(topics.follow, on_search=lambda field, size: largest.labels(field).set(size))
     process.supervisor.start("topics", follow)
-    return Console(context, cluster, index, texts, Inbox(index), topics)
+    picker = InboxPicker(index, pick_texts, context.serving)
+    process.supervisor.start("picks", picker.follow)
+    return Console(context, cluster, index, texts, Inbox(index, picker), topics)
 
 
 def _start_http(process: Process, app: FastAPI, listener: socket.socket) -> None:

@@ -1,21 +1,26 @@
 """Choosing the tickets that people should label first."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.decomposition import TruncatedSVD
 
 from classifier.features.encoder import unit
 from classifier.features.featurizer import Text
+from classifier.model.model import Model
 from classifier.native.jit import Flags, Floats, Offsets
 from schemas.names import label_key
 from trainer.day_one.neighbours import nearest
+from trainer.fitting.matrix import build_matrix
 
 _RANDOM_SHARE = 0.1
 _NEIGHBOURS = 100  # the most tickets that one label can speak for
 _BY_CHANCE = 0.01
+_DIMENSIONS = 200  # of the vectors that are made from words, for a model with no encoder
+_ENCODED_AT_ONCE = 256
 
 
 class Picked(NamedTuple):
@@ -24,10 +29,37 @@ class Picked(NamedTuple):
     random: list[int]
     typical: list[int]
 
+    def mixed(self) -> list[int]:
+        """All the rows, with the random ones spread evenly, for people who may stop at any time."""
+        random, typical = map(len, self)
+        places = np.append(np.arange(random) * typical, np.arange(typical) * random)
+        rows = [*self.random, *self.typical]
+        return [rows[place] for place in np.argsort(places, kind="stable")]
+
 
 def text_hash(text: Text) -> bytes:
     """What copies of a text have in common. Sorting by it gives a random order that repeats."""
     return hashlib.sha256(label_key(" ".join(text)).encode(errors="replace")).digest()
+
+
+def pick_vectors(
+    model: Model, texts: Sequence[Text], step: Callable[[], None] = lambda: None
+) -> Floats:
+    """The encoder's vectors, or else the main directions of the texts' TF-IDF.
+
+    Encoding is slow, so `step` is called between its parts.
+    """
+    if model.dense:
+        parts = []
+        for start in range(0, len(texts), _ENCODED_AT_ONCE):
+            step()
+            parts.append(model.dense.encoder(texts[start : start + _ENCODED_AT_ONCE]))
+        return np.concatenate(parts).astype(np.float32)
+    matrix = build_matrix(texts, model.manifest.features, model.manifest.cleaning, labels=1)
+    words = matrix.take(np.arange(len(texts)))
+    if min(words.shape) > _DIMENSIONS:
+        return np.asarray(TruncatedSVD(_DIMENSIONS, random_state=0).fit_transform(words))
+    return np.asarray(words.toarray())
 
 
 def pick_rows(vectors: Floats, count: int, labelled: Flags) -> Picked:

@@ -11,7 +11,8 @@ from zlib import crc32
 
 from classifier.learning.human_labels import HumanLabels
 from classifier.learning.label_history import Naming
-from schemas.messages import Prediction, chosen
+from schemas.messages import Answer, Prediction, chosen
+from schemas.names import label_key, parents_of
 from trainer.data.dataset import Dataset
 
 RECENT = "recent tickets"
@@ -59,7 +60,7 @@ def checked_tickets(
         answer = prediction["fields"].get(field)
         if answer is None or answer.get("reason") == "stale" or id_ in left_out:
             continue
-        if id_ in given:
+        if id_ in given and not _only_agrees_on_parent(answer, given[id_]):
             misrouted = (
                 answer["decision"] == "auto" and not human.tickets[id_].fields[field].confirms
             )
@@ -68,6 +69,12 @@ def checked_tickets(
             tickets.append(SampleTicket(id_, text, labels, answer["decision"] == "review"))
     labelled = [place for place, ticket in enumerate(tickets) if ticket.id in given]
     return tickets[: labelled[-1] + 1] if len(labelled) >= _FEWEST_HUMAN_LABELS else []
+
+
+def _only_agrees_on_parent(answer: Answer, labels: list[str]) -> bool:
+    """A person's bare `Billing` does not show that `Billing::Refund` in review was wrong."""
+    parents = map(label_key, parents_of(answer.get("label") or ""))
+    return answer["decision"] == "review" and label_key(labels[0]) in parents
 
 
 def choose_sample(

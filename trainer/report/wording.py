@@ -81,7 +81,7 @@ def verdict(scores: Mapping[str, float], multi: bool, precision: float) -> list[
     ]
     if multi:
         lines.append(f"Label by label, its F1 is {scores['micro_f1']:.2f}, where 1 is perfect.")
-    lines.append(_routed(scores, precision))
+    lines += [_routed(scores, precision), *_routed_to_parents(scores)]
     if tickets < _FEW_TICKETS:
         lines.append("So few tickets give only a rough idea.")
     elif accuracy <= baseline < 1 and not multi:
@@ -121,6 +121,20 @@ def simulated_verdict(simulation: Simulation, precision: float) -> list[str]:
         f"Learning from feedback, it was right on {scores['accuracy']:.1%}. "
         f"Frozen after training, it was right on {scores['frozen_accuracy']:.1%}.",
         _routed(scores, precision),
+        *_routed_to_parents(scores),
+    ]
+
+
+def _routed_to_parents(scores: Mapping[str, float]) -> list[str]:
+    if "parent_share" not in scores:
+        return []
+    if "parent_precision" not in scores:
+        return ["No parent answer was sure enough to route."]
+    return [
+        f"Parent answers routed {scores['parent_share']:.1%} more, and "
+        f"{scores['parent_precision']:.1%} of those were right. Together that is "
+        f"{scores['auto_share_with_parents']:.1%}, of which "
+        f"{scores['auto_precision_with_parents']:.1%} were right."
     ]
 
 

@@ -6,7 +6,6 @@ from datetime import datetime
 from classifier.routing.counting import served_fields, served_members
 from schemas.errors import InvalidMessage
 from schemas.journal import Erase, Example, Served, ticket_hash
-from schemas.names import same_labels
 from worker.context import WorkerContext
 from worker.join.caches.prediction_cache import PredictionCache
 from worker.join.feedback_time import FeedbackClock
@@ -111,9 +110,8 @@ class ExampleBuilder:
         event, kept = pending.feedback_event, {}
         for field, labels in event.labels.items():
             answer = served.get(field)
-            # Nothing is written back for a review, so there our label is a person's own choice.
             routed = answer is not None and answer.decision == "auto"
-            ours = answer is not None and routed and same_labels(labels, answer.labels)
+            ours = answer is not None and answer.may_have_written(labels)
             match pending.doubts.get(field):
                 case None:
                     by_person = True
@@ -142,7 +140,7 @@ class ExampleBuilder:
     ) -> Example:
         record, event = pending.record, pending.feedback_event
         cached = version.cached if version else None
-        audit = cached and cached.prediction.get("audit")
+        audit = cached and cached.prediction.get("audit") and not event.typical
         text = {name: part[:KEPT_CHARACTERS] for name, part in text.items()}
         if vectors := self._serving.live.encode(text):
             self._heartbeat()  # a backlog can take minutes to encode
@@ -157,6 +155,7 @@ class ExampleBuilder:
             audit=bool(
                 cached and audit and self._cache.audits_are_answered(cached.number, being_labelled)
             ),
+            typical=event.typical,
             vectors=vectors,
             **(served_members(cached.prediction) if cached else {}),
         )

@@ -38,6 +38,10 @@ class PredictionMetrics:
             auto = int(np.count_nonzero(predictions.auto))
             metrics.decisions.labels(field, "auto").inc(auto)
             metrics.decisions.labels(field, "review").inc(count - auto)
+            if parent := predictions.parent:
+                auto, given = int(parent.auto.sum()), int(parent.choice.counts.sum())
+                metrics.parent_decisions.labels(field, "auto").inc(auto)
+                metrics.parent_decisions.labels(field, "review").inc(given - auto)
             metrics.confidence.observe(predictions.confidence, field)
             self._count_labels(field, predictions)
 

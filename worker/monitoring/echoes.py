@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from schemas.journal import Example
+from schemas.journal import Example, Served
 from schemas.names import same_labels
 
 # A person who labels this many tickets has corrected one, or has met one that went to review.
@@ -22,7 +22,7 @@ class EchoCounter:
         fields = example.labels.keys() & example.served.keys()
         if actor is None or actor in self._differed or not fields:
             return False
-        if all(same_labels(example.labels[f], example.served[f].labels) for f in fields):
+        if all(_repeats(example.labels[f], example.served[f]) for f in fields):
             self._repeats[actor] += 1
         else:
             self._differed.add(actor)
@@ -32,6 +32,10 @@ class EchoCounter:
     def suspects(self) -> dict[str, int]:
         """The actors who have only repeated our answers, and how many times."""
         return {actor: count for actor, count in self._repeats.items() if count >= _REPEATS}
+
+
+def _repeats(labels: list[str], served: Served) -> bool:
+    return same_labels(labels, served.labels) or served.may_have_written(labels)
 
 
 def echo_warning(actor: str, count: int) -> str:

@@ -104,6 +104,6 @@ class FeedbackMetrics:
 def _agreement(applied: ExampleOutcome) -> bool | None:
     """Whether a person gave the labels that we had served, if this is news and both are known."""
     example, field, outcome = applied
-    if outcome in _NOT_NEWS or field not in example.served:
+    if outcome in _NOT_NEWS or field not in example.served or outcome == "parent_only":
         return None
     return same_labels(example.served[field].labels, example.labels[field])

@@ -54,6 +54,9 @@ class Metrics(ProcessMetrics):
         # Classifying
         self.predictions = counter("predictions", "Predictions that Kafka acknowledged.")
         self.decisions = counter("decisions", "Answers by decision.", ["field", "decision"])
+        self.parent_decisions = counter(
+            "parent_decisions", "Parent answers by decision.", ["field", "decision"]
+        )
         self.labels = counter("labels", "Answers by their likeliest label.", ["field", "label"])
         self.confidence = histogram("confidence", "Answers' confidence.", _CONFIDENCES, ["field"])
         self.latency = histogram(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from classifier.model.head import Head
 from classifier.model.model import Model
 from classifier.routing.calibration import LabelReport
 
@@ -19,31 +20,42 @@ class RoutingMetrics(Collector):
         self.model: Model | None = None
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        precision = _by_label("precision_ratio", "Estimated precision of recent auto answers.")
-        sample = _by_label("sample_size", "Auto answers behind that.")
-        routed = _by_label("routed_ratio", "Share of the label's recent answers that were auto.")
-        target = _by_label("precision_target_ratio", "The precision asked of the label.")
+        heads = self.model.heads if self.model else {}
+        parents = self.model.parents if self.model else {}
         report_rate = GaugeMetricFamily(
             "streamlabel_report_rate_ratio",
             "Estimated share of misroutes that people correct.",
             labels=["field"],
         )
-        for field, head in self.model.heads.items() if self.model else ():
-            calibration = head.calibration
-            report_rate.add_metric([field], calibration.report_rate)
-            reports = {label: calibration.report(column) for label, column in head.live().items()}
-            for label, report in _most_important(reports, calibration.precision):
-                target.add_metric([field, label], report.target)
-                sample.add_metric([field, label], report.sample_size)
-                if report.routed_share is not None:
-                    routed.add_metric([field, label], report.routed_share)
-                if report.precision is not None and report.sample_size >= _FEWEST_ROUTED:
-                    precision.add_metric([field, label], report.precision)
-        yield from (precision, sample, routed, target, report_rate)
+        for field, head in heads.items():
+            report_rate.add_metric([field], head.calibration.report_rate)
+        yield from _by_label("label", heads)
+        yield from _by_label("parent", {field: above.head for field, above in parents.items()})
+        yield report_rate
 
 
-def _by_label(name: str, documentation: str) -> GaugeMetricFamily:
-    return GaugeMetricFamily(f"streamlabel_label_{name}", documentation, labels=["field", "label"])
+def _by_label(kind: str, heads: dict[str, Head]) -> list[GaugeMetricFamily]:
+    """The gauges that have a value for each label, or for each parent."""
+
+    def gauge(name: str, documentation: str) -> GaugeMetricFamily:
+        name = f"streamlabel_{kind}_{name}"
+        return GaugeMetricFamily(name, documentation, labels=["field", "label"])
+
+    precision = gauge("precision_ratio", "Estimated precision of recent auto answers.")
+    sample = gauge("sample_size", "Auto answers behind that.")
+    routed = gauge("routed_ratio", f"Share of the {kind}'s recent answers that were auto.")
+    target = gauge("precision_target_ratio", f"The precision asked of the {kind}.")
+    for field, head in heads.items():
+        calibration = head.calibration
+        reports = {label: calibration.report(column) for label, column in head.live().items()}
+        for label, report in _most_important(reports, calibration.precision):
+            target.add_metric([field, label], report.target)
+            sample.add_metric([field, label], report.sample_size)
+            if report.routed_share is not None:
+                routed.add_metric([field, label], report.routed_share)
+            if report.precision is not None and report.sample_size >= _FEWEST_ROUTED:
+                precision.add_metric([field, label], report.precision)
+    return [precision, sample, routed, target]
 
 
 def _most_important(reports: dict[str, LabelReport], usual: float) -> list[tuple[str, LabelReport]]:

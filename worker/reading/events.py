@@ -53,6 +53,7 @@ class FeedbackEvent(NamedTuple):
     time: datetime | None = None
     text: list[str] | None = None
     may_be_ours: bool = False
+    typical: bool = False  # as in an `Example`
 
 
 class Erasure(NamedTuple):

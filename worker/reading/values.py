@@ -81,7 +81,8 @@ def feedback_event(message: dict[str, Any]) -> FeedbackEvent:
     stated = feedback.time
     if stated and not stated.tzinfo:
         stated = stated.replace(tzinfo=UTC)
-    return FeedbackEvent(str(feedback.id), feedback.labels, feedback.agent, stated)
+    typical = feedback.picked == "typical"
+    return FeedbackEvent(str(feedback.id), feedback.labels, feedback.agent, stated, typical=typical)
 
 
 def listed(value: Any) -> list[Any]:

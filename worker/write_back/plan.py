@@ -9,8 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from schemas.errors import InvalidMessage, UserError, describe
 from schemas.mapping import Input, Mapping
-from schemas.messages import Feedback, Prediction, chosen
-from schemas.names import column_key, label_key
+from schemas.messages import Feedback, Prediction, chosen, routed_parent
+from schemas.names import column_key, label_key, parents_of
 from schemas.settings import Settings
 from schemas.vendor import Api
 from worker.kafka.interface import Record
@@ -22,13 +22,13 @@ _PREDICTION = TypeAdapter(Prediction)
 
 
 class FieldWrite(NamedTuple):
-    """The labels for one field of a ticket. A prediction has none unless it is `auto`."""
+    """The labels for one field of a ticket. A prediction has none unless it is routed."""
 
     ticket_id: str
     model_field: str
     field: str
     labels: list[str]
-    undone: Sequence[str] = ()  # labels that an earlier, undone choice may have put there
+    undone: Sequence[str] = ()  # labels of ours that these replace: an undone choice, or a parent
 
 
 class Planner:
@@ -39,6 +39,7 @@ class Planner:
         self._stale_after = all_settings.stale_after
         self.mapping, self.api = _load(settings)
         self._names = {label_key(name): value for name, value in settings.label_names.items()}
+        self._parents = {label_key(name): name for name in all_settings.write_back.parents}
         self._fields = cache(self.fields)
         system_fields = self.fields(()).values()
         # A placeholder may be given by the system's name for it, or by the model's.
@@ -82,7 +83,12 @@ class Planner:
 
         writes = []
         for name, field in fields.items():
-            routed = labels[name] if answers[name]["decision"] == "auto" else []
+            answer = answers[name]
+            routed = (
+                labels[name]
+                if answer["decision"] == "auto"
+                else self._writable(routed_parent(answer))
+            )
             values = [self._value(field, label) for label in routed]
             writes.append(FieldWrite(str(prediction["id"]), name, field, values))
         return writes
@@ -98,7 +104,8 @@ class Planner:
             fields = self._fields(tuple(names.values())) if feedback.write_back else {}
         except (ValidationError, UserError):
             return []
-        undone = feedback.write_back.replaces if feedback.write_back else []
+        request = feedback.write_back
+        undone = [*request.replaces, *self._writable(request.parent)] if request else []
         return [
             FieldWrite(
                 str(feedback.id),
@@ -110,6 +117,11 @@ class Planner:
             for name, field in fields.items()
             if name in feedback.labels
         ]
+
+    def _writable(self, parent: str | None) -> list[str]:
+        """The parent, or else the nearest above it, if the settings say that the system has it."""
+        keys = map(label_key, [*parents_of(parent), parent] if parent else [])
+        return [self._parents[key] for key in keys if key in self._parents][-1:]
 
     def _value(self, field: str, label: str) -> str:
         """The system's name for one of the model's labels."""

@@ -8,7 +8,7 @@ from streamlabel.cli.deployment.journal import opened_journal
 from streamlabel.cli.options.connection import with_settings
 
 if TYPE_CHECKING:
-    from schemas.messages import Answer
+    from schemas.messages import Answer, ParentAnswer
     from schemas.settings import Settings
     from streamlabel.cli.output.terminal import Terminal
     from streamlabel.operations.tickets.explain import FieldStory
@@ -40,10 +40,12 @@ def explain(settings: "Settings", id: str) -> None:
 
 def _show_field(terminal: "Terminal", field: "FieldStory") -> None:
     if field.served:
-        terminal.say(f"Answer       {_answer(field.served)}")
+        terminal.say(f"Answer       {_answer(field.served)}", *_parent(field.served))
     if now := field.now:
-        threshold = "none is high enough yet" if now.threshold is None else f"{now.threshold:.1%}"
-        terminal.say(f"Now          {_answer(now.answer)}", f"Threshold    {threshold}")
+        terminal.say(f"Now          {_answer(now.answer)}", *_parent(now.answer))
+        terminal.say(f"Threshold    {_threshold(now.threshold)}")
+        if "parent" in now.answer:
+            terminal.say(f"  parent     {_threshold(now.parent_threshold)}")
         for label, confidence, words_for, words_against in now.suggestions:
             terminal.say(
                 f"  {label} {confidence:.1%}",
@@ -64,5 +66,18 @@ def _answer(answer: "Answer") -> str:
     from schemas.messages import chosen
 
     confidence = f" {answer['confidence']:.1%}" if "confidence" in answer else ""
-    reason = f" ({answer['reason']})" if "reason" in answer else ""
-    return f"{', '.join(chosen(answer)) or '-'}{confidence}, {answer['decision']}{reason}"
+    return f"{', '.join(chosen(answer)) or '-'}{confidence}, {_decision(answer)}"
+
+
+def _parent(answer: "Answer") -> list[str]:
+    if not (parent := answer.get("parent")):
+        return []
+    return [f"  parent     {parent['label']} {parent['confidence']:.1%}, {_decision(parent)}"]
+
+
+def _decision(answer: "Answer | ParentAnswer") -> str:
+    return f"review ({answer['reason']})" if "reason" in answer else answer["decision"]
+
+
+def _threshold(threshold: float | None) -> str:
+    return "none is high enough yet" if threshold is None else f"{threshold:.1%}"

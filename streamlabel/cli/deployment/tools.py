@@ -88,7 +88,7 @@ def tail(settings: "Settings", count: int | None) -> None:
 
 
 def _line(prediction: "Prediction") -> "Text":
-    from schemas.messages import chosen
+    from schemas.messages import chosen, routed_parent
     from streamlabel.cli.output.terminal import plain
 
     line = plain(f"{prediction['id']:<12}")
@@ -101,6 +101,8 @@ def _line(prediction: "Prediction") -> "Text":
         auto = answer["decision"] == "auto"
         decision = f"review ({answer['reason']})" if "reason" in answer else answer["decision"]
         line += plain(f" {decision:<19}", "green" if auto else "yellow")
+        if parent := routed_parent(answer):
+            line += plain(f" routed to {parent}", "green")
     line += plain(f"  {prediction['model']}", "dim")
     return line + plain("  audit", "dim") if "audit" in prediction else line
 

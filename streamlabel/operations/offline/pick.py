@@ -4,17 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from sklearn.decomposition import TruncatedSVD
 
-from classifier.features.featurizer import Text
 from classifier.model.model import Model
-from classifier.native.jit import Floats
 from trainer.data.dataset import Columns
-from trainer.day_one.picking import pick_rows
+from trainer.day_one.picking import pick_rows, pick_vectors
 from trainer.day_one.pile import MOST_ROWS, has_label, read_pile, sample_of
-from trainer.fitting.matrix import build_matrix
-
-_DIMENSIONS = 200  # of the vectors that are made from words, for a model with no encoder
 
 
 def rows_to_label(
@@ -28,7 +22,7 @@ def rows_to_label(
         return []
     rows = np.append(np.flatnonzero(~labelled), np.flatnonzero(labelled)[:MOST_ROWS])
     data = data.take(rows)
-    picked = pick_rows(_vectors(model, data.text), count, labelled[rows])
+    picked = pick_rows(pick_vectors(model, data.text), count, labelled[rows])
     return [
         {
             "id": data.ids[row],
@@ -39,14 +33,3 @@ def rows_to_label(
         for how, chosen in picked._asdict().items()
         for row in chosen
     ]
-
-
-def _vectors(model: Model, texts: Sequence[Text]) -> Floats:
-    """The encoder's vectors, or else the main directions of the texts' TF-IDF."""
-    if model.dense:
-        return model.dense.encoder(texts).astype(np.float32)
-    matrix = build_matrix(texts, model.manifest.features, model.manifest.cleaning, labels=1)
-    words = matrix.take(np.arange(len(texts)))
-    if min(words.shape) > _DIMENSIONS:
-        return np.asarray(TruncatedSVD(_DIMENSIONS, random_state=0).fit_transform(words))
-    return np.asarray(words.toarray())

@@ -7,11 +7,17 @@ from schemas.errors import UserError
 from schemas.journal import Undo, ticket_hash
 from schemas.messages import Feedback, WriteBackRequest
 from streamlabel.operations.names import existing
+from streamlabel.operations.tickets.prediction_table import PredictionTable
 from worker.serving.served_models import ServedModel
 
 
 def choice(
-    served: ServedModel, agent: str, id_: str, field: str, labels: Sequence[str]
+    served: ServedModel,
+    predictions: PredictionTable,
+    agent: str,
+    id_: str,
+    field: str,
+    labels: Sequence[str],
 ) -> Feedback:
     """The feedback for a person's choice among the model's labels. Write-back carries it out."""
     field = existing("label field", field, served.fields)
@@ -25,7 +31,7 @@ def choice(
     # Whole milliseconds, as in Kafka's timestamps, so that `undo` can name the same time.
     now = datetime.now(UTC)
     now = now.replace(microsecond=now.microsecond // 1000 * 1000)
-    request = WriteBackRequest(replaces=undone)
+    request = WriteBackRequest(replaces=undone, parent=predictions.routed_parent(field, id_))
     return Feedback(id=id_, labels={field: labels}, agent=agent, time=now, write_back=request)
 
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from classifier.model.explain import Explainer
+from classifier.model.head import Head
+from classifier.model.predictions import Predictions
 from classifier.native.jit import Hashes
 from schemas.errors import UserError
 from schemas.messages import Answer, Prediction, chosen
@@ -44,6 +46,7 @@ class Opinion(NamedTuple):
     answer: Answer
     threshold: float | None  # the confidence that its label needs to be routed. None if none is
     suggestions: list[Suggestion]
+    parent_threshold: float | None  # the same for the answer's parent, if it has one
 
 
 class Change(NamedTuple):
@@ -74,7 +77,10 @@ class FieldStory(NamedTuple):
     @property
     def awaits_audit(self) -> bool:
         labelled = any(change.state != "undone" for change in self.changes)
-        return self.served is not None and self.served.get("reason") == "audit" and not labelled
+        answers = [self.served, self.served.get("parent")] if self.served else []
+        return not labelled and any(
+            answer and answer.get("reason") == "audit" for answer in answers
+        )
 
 
 class TicketStory(NamedTuple):
@@ -108,9 +114,17 @@ def opinions(served: ServedModel, text: Mapping[str, str]) -> dict[str, Opinion]
                         against,
                     )
                 )
-            (threshold,) = model.heads[field].calibration.thresholds(columns[:1]).tolist()
-            found[field] = Opinion(answer, threshold if threshold <= 1 else None, suggestions)
+            threshold = _threshold(model.heads[field], predictions)
+            parent_threshold = _threshold(model.parents[field].head, predictions.parent)
+            found[field] = Opinion(answer, threshold, suggestions, parent_threshold)
     return found
+
+
+def _threshold(head: Head, predictions: Predictions | None) -> float | None:
+    if predictions is None:
+        return None
+    (threshold,) = head.calibration.thresholds(predictions.choice.columns[:, 0])
+    return float(threshold) if threshold <= 1 else None
 
 
 def explain(index: TicketIndex, texts: TicketTexts, served: ServedModel, id_: str) -> TicketStory:

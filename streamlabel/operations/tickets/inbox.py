@@ -13,7 +13,8 @@ from classifier.native.jit import Doubles
 from schemas.messages import Reason
 from streamlabel.operations.tickets.index import TicketIndex
 from streamlabel.operations.tickets.names import PresentLabels
-from streamlabel.operations.tickets.prediction_table import AUDIT, STALE
+from streamlabel.operations.tickets.picks import NO_ROUND, InboxPicker, Round
+from streamlabel.operations.tickets.prediction_table import STALE, is_audit
 from streamlabel.operations.tickets.rows import Rows, locate, select
 
 LEASE_SECONDS = 600  # for which a ticket that is shown to one person is shown to no other
@@ -27,7 +28,7 @@ class Filters(NamedTuple):
     field: str | None = None
     label: str | None = None
     reason: Reason | None = None
-    instructive: bool = False  # the least sure first, and not the oldest
+    instructive: bool = False  # the picked or else the least sure first, and not the oldest
 
 
 class Waiting(NamedTuple):
@@ -35,6 +36,7 @@ class Waiting(NamedTuple):
 
     field: str
     row: Any
+    typical: bool  # it was picked for what it teaches, so it is no evidence of precision
 
     @property
     def ticket(self) -> int:
@@ -42,14 +44,14 @@ class Waiting(NamedTuple):
 
     @property
     def reason(self) -> Reason | None:
-        return REASONS[int(self.row["reason"])]
+        return "audit" if is_audit(self.row) else REASONS[int(self.row["reason"])]
 
 
 class Inbox:
     """The waiting tickets, handed out so that no two people have the same. Threads may share it."""
 
-    def __init__(self, index: TicketIndex) -> None:
-        self._index = index
+    def __init__(self, index: TicketIndex, picker: InboxPicker) -> None:
+        self._index, self.picker = index, picker
         self._lock = threading.Lock()
         self._leases: dict[str, tuple[int, float]] = {}  # by person: the ticket, and until when
         self._hidden: dict[tuple[str | None, str, int], float] = {}  # person, field, ticket: until
@@ -75,11 +77,15 @@ class Inbox:
             for field in fields if filters.field is None else [filters.field]:
                 rows = self._filtered(field, self._waiting(field, person, others), filters)
                 if len(rows):
-                    ranks = _ranks(rows, filters.instructive)
+                    picked = NO_ROUND
+                    if filters.instructive:
+                        picked = self.picker.round(field, self._waiting(field))
+                    ranks = _ranks(rows, filters.instructive, picked)
                     ranks[rows["ticket"] == mine] = -np.inf
                     first = int(ranks.argmin())
                     if best is None or ranks[first] < best[0]:
-                        best = ranks[first], Waiting(field, rows[first])
+                        typical = rows[first]["ticket"] in picked.tickets[picked.typical]
+                        best = ranks[first], Waiting(field, rows[first], typical)
             if best is None:
                 return None
             self._leases[person] = best[1].ticket, now + LEASE_SECONDS
@@ -123,16 +129,19 @@ class Inbox:
             numbers = present.of_predictions(rows)
             # Finding an audited ticket under a label would give our answer away.
             has_label = np.isin(numbers, present.having(filters.label))
-            rows = select(rows, has_label & (rows["reason"] != AUDIT))
+            rows = select(rows, has_label & ~is_audit(rows))
         return rows
 
 
-def _ranks(rows: Rows, instructive: bool) -> Doubles:
+def _ranks(rows: Rows, instructive: bool, picked: Round) -> Doubles:
     """Lowest first. Stale tickets come last, since most have been dealt with."""
     ranks: Doubles = rows["confidence" if instructive else "time"].astype(np.float64)
     if instructive:
         # Audits are a fair sample only if people answer them, so their confidence is ignored.
-        is_audit = rows["reason"] == AUDIT
-        ranks[is_audit] = rows["ticket"][is_audit] / 2.0**65
+        audits = is_audit(rows)
+        ranks[audits] = rows["ticket"][audits] / 2.0**65
+    if len(picked.tickets):
+        places, found = locate(rows["ticket"].copy(), picked.tickets)
+        ranks[places[found]] = np.flatnonzero(found) - len(found)
     ranks[rows["reason"] == STALE] += 2.0**45
     return ranks

@@ -22,6 +22,7 @@ from worker.kafka.interface import Offsets, Records
 
 MOST_ROWS = 2_000_000  # of one field. Past this, the oldest are left out
 AUDIT, STALE = REASONS.index("audit"), REASONS.index("stale")
+NO_PARENT = -1
 
 _ROW = np.dtype(
     [
@@ -30,6 +31,8 @@ _ROW = np.dtype(
         ("offset", np.int64),
         ("labels", np.int32),  # a code
         ("reason", np.int8),  # an index into REASONS
+        ("parent_reason", np.int8),  # the same for the parent answer, or NO_PARENT
+        ("parent", np.int32),  # a code
         ("confidence", np.float32),
         ("ticket", np.uint64),
     ],
@@ -60,6 +63,15 @@ class PredictionTable:
     def field(self, name: str) -> FieldPredictions:
         return self._fields.get(name, _NONE)
 
+    def routed_parent(self, name: str, id_: str) -> str | None:
+        """The parent that a ticket was routed to in this field, if it was."""
+        tickets, rows, _ = self.field(name)
+        places, found = locate(tickets, ticket_numbers([id_]))
+        for row in rows[places[found]]:
+            if row["parent_reason"] == 0:
+                return self.label_codes.values[int(row["parent"])][0]
+        return None
+
     def add(self, records: Records) -> None:
         """Add the predictions among these records. Anything else on their topic is skipped."""
         rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
@@ -72,7 +84,10 @@ class PredictionTable:
                 for name, answer in prediction["fields"].items():
                     reason = 0 if answer["decision"] == "auto" else _reason(prediction, answer)
                     labels, id_ = code(tuple(chosen(answer))), str(prediction["id"])
-                    rows[name].append((*place, labels, reason, _confidence(answer), 0))
+                    parent = (
+                        self._parent(answer["parent"]) if "parent" in answer else (NO_PARENT, 0)
+                    )
+                    rows[name].append((*place, labels, reason, *parent, _confidence(answer), 0))
                     ids[name].append(id_)
             except (ValueError, TypeError, LookupError, AttributeError):
                 continue
@@ -94,12 +109,21 @@ class PredictionTable:
                 kept &= (rows["partition"] != partition) | (rows["offset"] >= start)
             self._set(name, select(rows, kept))
 
+    def _parent(self, parent: dict[str, Any]) -> tuple[int, int]:
+        reason = 0 if parent["decision"] == "auto" else _reason({}, parent)
+        return reason, self.label_codes.code((parent["label"],))
+
     def _set(self, name: str, rows: Rows) -> None:
         if len(rows) > MOST_ROWS:
             oldest_kept = np.partition(rows["time"], -MOST_ROWS)[-MOST_ROWS]
             rows = select(rows, rows["time"] >= oldest_kept)
         in_review = select(rows, rows["reason"] != 0)
         self._fields[name] = FieldPredictions(rows["ticket"].copy(), rows, in_review)
+
+
+def is_audit(rows: Rows) -> Any:
+    """Whether people must label a ticket without seeing our answer. It takes one row, or many."""
+    return (rows["reason"] == AUDIT) | (rows["parent_reason"] == AUDIT)
 
 
 def _reason(prediction: dict[str, Any], answer: dict[str, Any]) -> int:

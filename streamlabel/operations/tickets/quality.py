@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from classifier.native.jit import Flags, Offsets
+from classifier.routing.parent_tracker import parent_is_right
 from streamlabel.operations.tickets.index import TicketIndex
 from streamlabel.operations.tickets.names import PresentLabels
-from streamlabel.operations.tickets.prediction_table import AUDIT, STALE
+from streamlabel.operations.tickets.prediction_table import AUDIT, NO_PARENT, STALE
 from streamlabel.operations.tickets.rows import Rows, locate, select
 
 _PERIODS = 30  # at most
@@ -55,6 +56,7 @@ class Quality(NamedTuple):
     periods: list[tuple[datetime, Counts]]  # oldest first
     labels: dict[str, Counts]  # by predicted label
     confusions: list[Confusion]  # commonest first
+    parents: dict[str, Counts]  # by parent answer
 
 
 class _Checked(NamedTuple):
@@ -69,16 +71,17 @@ class _Checked(NamedTuple):
 def quality(index: TicketIndex, field: str) -> Quality:
     present, rows = PresentLabels(index, field), index.predictions.field(field).rows
     if not len(rows):
-        return Quality(Counts(0, 0, 0, 0, 0), [], {}, [])
+        return Quality(Counts(0, 0, 0, 0, 0), [], {}, [], {})
     checked, predicted = _checked(index, field, present), present.of_predictions(rows)
     reasons, times = rows["reason"].copy(), rows["time"].copy()
-    by_label = _count(predicted, reasons, checked.predicted, checked)
+    outcomes = checked.predictions["reason"], checked.predicted != checked.right
+    by_label = _count(predicted, reasons, checked.predicted, *outcomes)
 
     span = int(times.max() - times.min()) / 1000
     seconds = next((s for s in _PERIOD_SECONDS if span / s < _PERIODS), int(span))
     first, length = int(times.min()) // (1000 * seconds), 1000 * seconds
     periods = times // length - first, checked.predictions["time"] // length - first
-    by_period = _count(periods[0], reasons, periods[1], checked)
+    by_period = _count(periods[0], reasons, periods[1], *outcomes)
     return Quality(
         Counts(*np.sum(by_label, axis=0).tolist()),
         [
@@ -87,6 +90,7 @@ def quality(index: TicketIndex, field: str) -> Quality:
         ],
         {present.name(number): counts for number, counts in enumerate(by_label) if counts.tickets},
         _confusions(checked, present),
+        _by_parent(index, rows, checked, present),
     )
 
 
@@ -112,12 +116,14 @@ def _checked(index: TicketIndex, field: str, present: PresentLabels) -> _Checked
 
 
 def _count(
-    groups: Offsets, reasons: Rows, checked_groups: Offsets, checked: _Checked
+    groups: Offsets, reasons: Rows, checked_groups: Offsets, reason: Rows, wrong: Flags
 ) -> list[Counts]:
-    """The counts of each group. `groups` and `reasons` are of all the predictions."""
+    """The counts of each group. `groups` and `reasons` are of all the predictions.
+
+    The other arguments are of those that a person has labelled.
+    """
     size, kinds = int(groups.max()) + 1, int(max(reasons.max(), STALE)) + 1
     by_reason = np.bincount(groups * kinds + reasons, minlength=size * kinds).reshape(size, kinds)
-    wrong, reason = checked.predicted != checked.right, checked.predictions["reason"]
 
     def among_checked(chosen: Flags) -> Offsets:
         return np.bincount(checked_groups[chosen], minlength=size)[:size]
@@ -130,6 +136,28 @@ def _count(
         among_checked(wrong & (reason == AUDIT)),
     )
     return [Counts(*row) for row in np.column_stack(columns).tolist()]
+
+
+def _by_parent(
+    index: TicketIndex, rows: Rows, checked: _Checked, present: PresentLabels
+) -> dict[str, Counts]:
+    rows = select(rows, rows["parent_reason"] != NO_PARENT)
+    if not len(rows):
+        return {}
+    names = index.predictions.label_codes.values
+    has_parent = checked.predictions["parent_reason"] != NO_PARENT
+    served = select(checked.predictions, has_parent)
+    cases = [served["parent"], checked.predicted[has_parent], checked.right[has_parent]]
+    kinds, which = np.unique(np.column_stack(cases), axis=0, return_inverse=True)
+    is_wrong = [
+        parent_is_right(names[parent][0], present.name(answer), present.sets[right]) is False
+        for parent, answer, right in kinds.tolist()
+    ]
+    wrong = np.array(is_wrong, np.bool_)[which]
+    by_code = _count(
+        rows["parent"], rows["parent_reason"], served["parent"], served["parent_reason"], wrong
+    )
+    return {names[code][0]: counts for code, counts in enumerate(by_code) if counts.tickets}
 
 
 def _confusions(checked: _Checked, present: PresentLabels) -> list[Confusion]:

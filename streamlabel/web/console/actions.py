@@ -58,9 +58,10 @@ _Action = Annotated[Action, Depends(_action)]
 
 
 @router.post("/labels/declare")
-def declare(action: _Action, field: _Text, label: _Text) -> Response:
-    command = labels.declare(action.console.journal(), field, label)
-    return action.done("/labels", f"Declared {command.label}. It is learned from its first ticket.")
+def declare(action: _Action, field: _Text, label: _Text, description: _Optional = None) -> Response:
+    command = labels.declare(action.console.journal(), field, label, description or "")
+    start = "its description" if command.description else "its first ticket"
+    return action.done("/labels", f"Declared {command.label}. It is learned from {start}.")
 
 
 @router.post("/labels/rename")

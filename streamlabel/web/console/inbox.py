@@ -1,16 +1,17 @@
 """The review inbox: one waiting ticket at a time, with its likeliest labels."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 from pydantic import BeforeValidator
 
-from schemas.messages import Feedback, Reason
+from schemas.messages import Feedback, Reason, routed_parent
 from streamlabel.operations.names import existing
 from streamlabel.operations.tickets import choices
 from streamlabel.operations.tickets.explain import moment, opinions
 from streamlabel.operations.tickets.inbox import Filters
+from streamlabel.operations.tickets.picks import ROUND
 from streamlabel.operations.tickets.rows import ticket_numbers
 from streamlabel.web.console.access import OWN_FORM, SignedIn
 from streamlabel.web.console.context import Console, LoadedConsole
@@ -47,6 +48,7 @@ def show(request: Request, console: LoadedConsole, person: SignedIn, filters: _F
         heads = replayer.model.heads
         labels = {field: sorted(head.live(), key=str.casefold) for field, head in heads.items()}
         multi = {field: head.linear.multi for field, head in heads.items()}
+    counts = console.inbox.counts(served.fields)
     return render(
         request,
         "inbox.html",
@@ -54,7 +56,8 @@ def show(request: Request, console: LoadedConsole, person: SignedIn, filters: _F
         labels=labels,
         multi=multi,
         filters=filters,
-        counts=console.inbox.counts(served.fields),
+        counts=counts,
+        is_pile=counts.total() > ROUND * len(served.fields),
         last=request.session.get("last"),
     )
 
@@ -68,8 +71,9 @@ async def choose(
     id: _Text,
     on: _Text,
     choice: Annotated[list[str], Form(default_factory=list)],
+    picked: Annotated[Literal["typical"] | None, Form()] = None,
 ) -> Response:
-    feedback = await send_choice(console, person.name, id, on, choice)
+    feedback = await send_choice(console, person.name, id, on, choice, picked)
     assert feedback.time
     request.session["last"] = {
         "id": id,
@@ -108,10 +112,16 @@ def undo(request: Request, console: LoadedConsole, person: SignedIn, filters: _F
 
 
 async def send_choice(
-    console: Console, person: str, id_: str, field: str, labels: list[str]
+    console: Console,
+    person: str,
+    id_: str,
+    field: str,
+    labels: list[str],
+    picked: str | None = None,
 ) -> Feedback:
     """It returns only once Kafka has the feedback, so a restart loses no choice."""
-    feedback = choices.choice(console.served, person, id_, field, labels)
+    feedback = choices.choice(console.served, console.index.predictions, person, id_, field, labels)
+    feedback.picked = picked
     value = feedback.model_dump_json(exclude_none=True).encode()
     await console.web.publisher.publish(
         Message(console.settings.topics.feedback, id_.encode(), value)
@@ -136,6 +146,9 @@ def _next_ticket(console: Console, person: str, filters: Filters) -> dict[str, A
                 "reason": waiting.reason,
                 "time": moment(waiting.row["time"]),
                 "text": text,
+                "picked": "typical" if waiting.typical else None,
+                "is_picking": console.inbox.picker.is_picking(waiting.field),
+                "parent": routed_parent(prediction["fields"][waiting.field]),
                 "opinion": None if is_audit else opinions(served, text)[waiting.field],
             }
         console.inbox.remove(waiting.field, waiting.ticket)

@@ -5,6 +5,8 @@ from collections import Counter
 import numpy as np
 from fastapi import APIRouter, Request, Response
 
+from classifier.model.head import Head
+from schemas import limits
 from schemas.names import label_key
 from streamlabel.operations.tickets.held import held_feedback
 from streamlabel.operations.tickets.names import PresentLabels
@@ -21,23 +23,30 @@ router = APIRouter()
 def labels(request: Request, console: LoadedConsole, field: str = "") -> Response:
     field = console.field(field)
     with console.served.locked() as replayer:
-        head = replayer.model.heads[field]
-        columns = head.live()
-        thresholds = head.calibration.thresholds(np.array(list(columns.values()), np.int64))
-        known = {
-            label: (head.calibration.report(column).target, threshold)
-            for (label, column), threshold in zip(columns.items(), thresholds.tolist(), strict=True)
-        }
+        known = _targets_and_thresholds(replayer.model.heads[field])
+        parents = _targets_and_thresholds(replayer.model.parents[field].head)
     given = labelled_tickets(console, field)
     return render(
         request,
         "labels.html",
         field=field,
         fields=console.served.fields,
-        known=dict(sorted(known.items(), key=lambda pair: pair[0].casefold())),
-        given={label: given.pop(label_key(label), (label, 0))[1] for label in known},
+        known=known,
+        parents=parents,
+        most_described=limits.DESCRIPTION_CHARACTERS,
+        given={label: given.pop(label_key(label), (label, 0))[1] for label in known | parents},
         unknown=sorted(given.values(), key=lambda pair: -pair[1])[:20],
     )
+
+
+def _targets_and_thresholds(head: Head) -> dict[str, tuple[float, float]]:
+    """By label, in alphabetical order."""
+    columns = dict(sorted(head.live().items(), key=lambda pair: pair[0].casefold()))
+    thresholds = head.calibration.thresholds(np.array(list(columns.values()), np.int64))
+    return {
+        label: (head.calibration.report(column).target, threshold)
+        for (label, column), threshold in zip(columns.items(), thresholds.tolist(), strict=True)
+    }
 
 
 def labelled_tickets(console: Console, field: str) -> dict[str, tuple[str, int]]:

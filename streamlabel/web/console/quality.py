@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
 
+from classifier.model.head import Head
 from classifier.routing.calibration import LabelReport
 from streamlabel.operations.tickets.explain import excerpt
 from streamlabel.operations.tickets.quality import Counts, confused_examples, quality
@@ -39,13 +40,9 @@ def show(request: Request, console: LoadedConsole, field: str = "") -> Response:
     field = console.field(field)
     figures = quality(console.index, field)
     with console.served.locked() as replayer:
-        head, target = replayer.model.heads[field], replayer.model.manifest.precision
-        reports = {label: head.calibration.report(column) for label, column in head.live().items()}
-    rows = []
-    for label, counts in figures.labels.items():
-        report = reports.get(label)
-        rows.append(LabelRow(label, counts, report, report.target if report else target))
-    rows.sort(key=lambda row: (not row.counts.routed, -row.shortfall, -row.counts.tickets))
+        model, target = replayer.model, replayer.model.manifest.precision
+        rows = _worst_first(figures.labels, model.heads[field])
+        parents = _worst_first(figures.parents, model.parents[field].head)
     fields = console.served.fields
     return render(
         request,
@@ -54,7 +51,23 @@ def show(request: Request, console: LoadedConsole, field: str = "") -> Response:
         fields=fields,
         figures=figures,
         rows=rows,
+        parents=parents,
+        parent_total=Counts(*map(sum, zip(*figures.parents.values(), strict=True)))
+        if parents
+        else None,
         target=target,
+    )
+
+
+def _worst_first(figures: dict[str, Counts], head: Head) -> list[LabelRow]:
+    reports = {label: head.calibration.report(column) for label, column in head.live().items()}
+    rows = []
+    for label, counts in figures.items():
+        report = reports.get(label)
+        target = report.target if report else head.calibration.precision
+        rows.append(LabelRow(label, counts, report, target))
+    return sorted(
+        rows, key=lambda row: (not row.counts.routed, -row.shortfall, -row.counts.tickets)
     )
 
 
