@@ -13,7 +13,7 @@ from benchmarks.console import console
 from benchmarks.day_one import day_one
 from benchmarks.desk import desk, unfamiliar
 from benchmarks.desk_workers import desk_workers
-from benchmarks.encoders import encoders
+from benchmarks.encoders import encoders, long_tickets, mpnet, networks
 from benchmarks.joiner import joiner
 from benchmarks.latency import correction_latency, latency
 from benchmarks.mail import mail
@@ -48,6 +48,9 @@ PARTS = {
         wrong_feedback,
         retraining,
         encoders,
+        networks,
+        mpnet,
+        long_tickets,
         day_one,
         mail,
     )

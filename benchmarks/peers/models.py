@@ -3,9 +3,11 @@
 Each is made from texts and labels, and maps a batch of texts to (label, confidence) pairs.
 """
 
+import hashlib
 import os
 import re
 import tempfile
+from pathlib import Path
 
 _WORD = re.compile(r"\w+")
 
@@ -115,9 +117,12 @@ class VowpalWabbit:
 
 
 class SentenceTransformers:
-    """all-MiniLM-L6-v2 in PyTorch, and logistic regression."""
+    """all-MiniLM-L6-v2 in PyTorch, and logistic regression.
 
-    def __init__(self, texts, labels):
+    Encoding takes minutes, so the vectors to train and score on are kept in the folder `cache`.
+    """
+
+    def __init__(self, texts, labels, cache, batch_size):
         import torch
         from sentence_transformers import SentenceTransformer
         from sklearn.linear_model import LogisticRegression
@@ -127,7 +132,11 @@ class SentenceTransformers:
         torch.set_num_threads(1)
         os.register_at_fork(after_in_child=lambda: torch.set_num_threads(threads))
         self._encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
-        self._model = LogisticRegression(C=30, max_iter=300).fit(self._encode(texts), labels)
+        self._cache, self._batch_size = Path(cache), batch_size
+        self._model = LogisticRegression(C=30, max_iter=300).fit(self._cached(texts), labels)
+
+    def score(self, texts, labels):
+        return float(self._model.score(self._cached(texts), labels))
 
     def predict(self, texts):
         chances = self._model.predict_proba(self._encode(texts))
@@ -135,7 +144,16 @@ class SentenceTransformers:
         return list(zip(labels, chances.max(axis=1).tolist(), strict=True))
 
     def _encode(self, texts):
-        return self._encoder.encode(texts, batch_size=64)
+        return self._encoder.encode(texts, batch_size=self._batch_size)
+
+    def _cached(self, texts):
+        import numpy as np
+
+        path = self._cache / f"{hashlib.sha256(repr(texts).encode()).hexdigest()}.npy"
+        if not path.exists():
+            self._cache.mkdir(parents=True, exist_ok=True)
+            np.save(path, self._encode(texts))
+        return np.load(path)
 
 
 MODELS = {

@@ -10,6 +10,7 @@ from tests.tickets import dataset
 from tests.vectors import INPUTS, opened
 from trainer.encoders import reopen
 from trainer.fitting.training import TrainingOptions, train
+from trainer.report.pages import training_page
 
 LIMIT = 256
 QUEUES = ("billing", "login", "bug")
@@ -51,6 +52,7 @@ def test_it_reads_as_far_as_the_telling_word(folder, place, tokens):
     result = trained(opened(folder), place)
     assert result.model.manifest.encoder.tokens == tokens
     assert result.tests["queue"].scores()["accuracy"] > 0.95
+    assert b"first %d tokens" % tokens in training_page(result)
 
 
 @pytest.mark.parametrize("tickets", [{"count": 90}, {"length": 36}])
