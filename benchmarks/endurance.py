@@ -2,9 +2,7 @@
 
 import random
 import tempfile
-import time
 from contextlib import ExitStack
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import click
@@ -12,14 +10,11 @@ import orjson
 import psutil
 
 from benchmarks.bench import Bench, table
+from benchmarks.long_journal import FIELD, PATIENCE, erasure, start_up
 from benchmarks.sets import TITANIUM
-from schemas.journal import Example
 from tests.faults.malformed import malformed, unaccounted
-from tests.kafka import CLIENTS, eventually
+from tests.kafka import CLIENTS
 from worker.kafka.interface import Message
-
-FIELD = TITANIUM.label
-PATIENCE = 3600
 
 
 def bad_input(bench: Bench, rows, model):
@@ -74,43 +69,6 @@ def memory(bench: Bench, rows, model):
         table("Memory of one worker in both roles", ("Tickets", "MB"), measure(deployment))
 
 
-def start_up(bench: Bench, rows, model):
-    """Every example is for another ticket, so every one has to be learned."""
-    epoch = datetime(2024, 1, 1, tzinfo=UTC)
-
-    def example(number):
-        row = rows[number % len(rows)]
-        return Example(
-            id=str(number),
-            text={name: row[name] for name in TITANIUM.inputs},
-            labels={FIELD: [row[FIELD]]},
-            time=epoch + timedelta(minutes=number),
-            origin={"topic": "feedback", "partition": 0, "offset": number},
-        )
-
-    def ready(deployment, cache):
-        began, worker = time.perf_counter(), deployment.start(cache_dir=cache)
-        eventually(lambda: time.sleep(0.1) or worker.get("/readyz")[0] == 200, PATIENCE)
-        seconds, process = time.perf_counter() - began, psutil.Process(worker.process.pid)
-        figures = seconds, sum(process.cpu_times()[:2]), process.memory_info().rss / 1e6
-        learned = int(worker.metric("examples_learned"))
-        worker.stop()
-        return f"{learned:,}", *(f"{figure:.1f}" for figure in figures)
-
-    def measure(deployment):
-        deployment.start(model).ready().stop()  # which starts the journal, and compiles the code
-        for first, total in ((0, 100_000), (100_000, 1_000_000)):
-            for start in range(first, total, 10_000):
-                deployment.journal.append(*map(example, range(start, start + 10_000)))
-            cache = bench.path("cache")
-            for disk in ("empty", "checkpoint"):
-                yield f"{total:,}", disk, *ready(deployment, cache)
-
-    with bench.deployment() as deployment:
-        header = ("Examples", "Disk", "Learned", "Seconds", "CPU seconds", "MB")
-        table(f"Time until ready, {deployment.settings.client}", header, measure(deployment))
-
-
 def learning(bench: Bench, rows, model):
     """Fifty tickets at a time. Each wrong answer is corrected by id before the next fifty."""
     later, right = rows[len(rows) // 5 :], 0
@@ -131,20 +89,22 @@ def learning(bench: Bench, rows, model):
     table("Learning on two workers", ("Tickets", "Answered", "Accuracy", "Versions"), [row])
 
 
-PARTS = {part.__name__: part for part in (bad_input, memory, start_up, learning)}
+PARTS = {part.__name__: part for part in (bad_input, memory, start_up, erasure, learning)}
 
 
 @click.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(data, parts):
+@click.option("--examples", type=int, help="The journal's length, for start_up and erasure.")
+def main(data, parts, examples):
     """Run these parts, or all. The model is trained on the first 20% of the titanium tickets."""
     with ExitStack() as stack:
         bench = Bench(data, Path(stack.enter_context(tempfile.TemporaryDirectory())), 1, stack)
         rows = TITANIUM.rows(data)
         model = bench.train(TITANIUM, rows[: len(rows) // 5])
         for part in parts or PARTS:
-            PARTS[part](bench, rows, model)
+            is_sized = examples and PARTS[part] in (start_up, erasure)
+            PARTS[part](bench, rows, model, **({"examples": examples} if is_sized else {}))
 
 
 main()

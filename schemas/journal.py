@@ -24,6 +24,7 @@ from pydantic import (
 from schemas.errors import UserError
 from schemas.messages import Decision, Label, Labels, Reason, Source
 from schemas.names import is_within, same_labels
+from schemas.shared_checkpoint import SharedCheckpoint
 
 FORMAT = 2  # the newest that this release reads. A record has the oldest that suits it
 
@@ -311,6 +312,7 @@ Command = (
     | Claim
     | Restore
     | WriteBackAccount
+    | SharedCheckpoint
 )
 Entry = Example | DecisionCounts | Command
 ModelEntry = Example | DecisionCounts | LabelCommand | SetPrecision  # applied to a model in turn

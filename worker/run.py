@@ -8,6 +8,7 @@ from worker.join.loop import JoinLoop
 from worker.monitoring.metrics import Metrics
 from worker.process import Process
 from worker.serving.base_models import BaseModels
+from worker.serving.checkpoints.share_loop import ShareLoop
 from worker.serving.follow_loop import FollowLoop
 from worker.serving.journal import Journal
 from worker.serving.served_models import ServedModels
@@ -31,7 +32,8 @@ def run(settings: Settings) -> None:
         context = WorkerContext(settings, cluster, journal, serving, metrics, bounds, home)
 
         supervisor = process.supervisor
-        supervisor.start("follow", FollowLoop(context, bases).run)
+        follower = FollowLoop(context, bases)
+        supervisor.start("follow", follower.run)
         if settings.role != "join":
             supervisor.start("classify", ClassifyLoop(context).run)
             supervisor.start("shadow", ShadowLoop(context).run)
@@ -39,3 +41,4 @@ def run(settings: Settings) -> None:
             joiner = JoinLoop(context)
             supervisor.start("elect", joiner.elect)
             supervisor.start("join", joiner.run)
+            supervisor.start("share", ShareLoop(context, follower.checkpoint).run)

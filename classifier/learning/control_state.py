@@ -31,6 +31,7 @@ from schemas.journal import (
 )
 from schemas.manifest import LabelField, Manifest
 from schemas.names import label_key
+from schemas.shared_checkpoint import SharedCheckpoint
 
 
 class TrainedThrough(NamedTuple):
@@ -60,6 +61,7 @@ class ControlState(BaseModel):
     paused_at: int | None = None
     claims: dict[str, Claim] = {}  # by journal topic, since a copy under another name is free
     restoring: bool = False
+    checkpoints: dict[int, SharedCheckpoint] = {}  # the latest, by revision of the learning code
     # For each account's name as a key: the offset and the `until` of each record of it.
     write_back_accounts: dict[str, list[tuple[int, datetime]]] = {}
 
@@ -109,6 +111,8 @@ class ControlState(BaseModel):
                 self.claims[command.journal] = command
             case Restore():
                 self.restoring = not command.finished
+            case SharedCheckpoint() if command.position <= offset:  # a copy has lower offsets
+                self.checkpoints[command.revision] = command
             case WriteBackAccount():
                 records = self.write_back_accounts.setdefault(label_key(command.account), [])
                 records.append((offset, command.until))

@@ -14,6 +14,7 @@ from schemas.names import same_labels
 # An event's time, partition and offset. Big-endian, so that the bytes sort as the numbers do.
 _STAMP = struct.Struct(">QIQ")
 _NUMBER_BYTES = 4
+_NO_ENTRY = bytes(_STAMP.size + _NUMBER_BYTES)  # of a ticket whose examples were all retracted
 
 LabelSet = tuple[tuple[str, ...], int]  # labels, and the step of the label history they are from
 
@@ -44,7 +45,7 @@ class LatestLabels:
         given = (tuple(example.labels[field]), history.step_at(offset))
         if removal := control.removal(offset, example):
             if removal == "retracted":  # the ticketing system still shows that person's label
-                entries.setdefault(example.id, b"")
+                entries.setdefault(example.id, _NO_ENTRY)
                 unlearned[example.id] = self._number(given)
             return removal
         stamp = _STAMP.pack(
@@ -52,52 +53,60 @@ class LatestLabels:
             example.origin["partition"] % 2**32,
             example.origin["offset"] % 2**64,
         )
-        latest = entries.get(example.id, b"")
-        if stamp <= latest[: _STAMP.size]:
+        latest = entries.get(example.id, _NO_ENTRY)
+        if latest != _NO_ENTRY and stamp <= latest[: _STAMP.size]:
             return "stale"
         unlearned.pop(example.id, None)
         entries[example.id] = stamp + self._number(given).to_bytes(_NUMBER_BYTES)
-        number = latest[_STAMP.size :]
-        if number and _same(history, self._label_sets[int.from_bytes(number)], given):
+        if latest != _NO_ENTRY and _same(history, self._label_set(latest), given):
             return "unchanged"
         return "changed"
 
     def was_last_given(self, ticket_id: str, field: str, labels: Sequence[str]) -> bool:
         """Whether a person last gave one of `tickets` these labels, learned or not."""
-        learned = int.from_bytes(self._entries[field][ticket_id][_STAMP.size :])
-        last_given, _ = self._label_sets[self._unlearned[field].get(ticket_id, learned)]
+        if number := self._unlearned[field].get(ticket_id):
+            last_given, _ = self._label_sets[number - 1]
+        else:
+            last_given, _ = self._label_set(self._entries[field][ticket_id])
         return same_labels(labels, last_given)
 
     def latest(self, ticket_id: str, field: str) -> Sequence[str] | None:
         """A ticket's latest labels that were not retracted, as they were written."""
-        number = self._entries.get(field, {}).get(ticket_id, b"")[_STAMP.size :]
-        return self._label_sets[int.from_bytes(number)][0] if number else None
+        entry = self._entries.get(field, {}).get(ticket_id, _NO_ENTRY)
+        return None if entry == _NO_ENTRY else self._label_set(entry)[0]
 
     def tickets(self, field: str) -> Container[str]:
         """The ids of the tickets that a person has labelled in this field, retracted or not."""
         return self._entries.get(field, {})
 
     def to_bytes(self) -> bytes:
-        entries = {
-            field: [list(by_id), [entry.hex() for entry in by_id.values()]]
-            for field, by_id in self._entries.items()
-        }
-        return orjson.dumps([self._label_sets, entries, self._unlearned])
+        """A line of JSON, and then all entries in the order of its ids."""
+        ids = {field: list(by_id) for field, by_id in self._entries.items()}
+        header = orjson.dumps([self._label_sets, ids, self._unlearned])
+        entries = (b"".join(by_id.values()) for by_id in self._entries.values())
+        return b"".join([header, b"\n", *entries])
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
         latest = cls()
-        label_sets, entries, latest._unlearned = orjson.loads(stored)
+        header, _, packed = stored.partition(b"\n")
+        label_sets, ids, latest._unlearned = orjson.loads(header)
         for labels, step in label_sets:
             latest._number((tuple(labels), step))
-        for field, (ids, packed) in entries.items():
-            latest._entries[field] = dict(zip(ids, map(bytes.fromhex, packed), strict=True))
+        entries = struct.iter_unpack(f"{len(_NO_ENTRY)}s", packed)
+        for field, field_ids in ids.items():
+            pairs = zip(field_ids, entries, strict=False)
+            latest._entries[field] = {id_: entry for id_, (entry,) in pairs}
         return latest
 
+    def _label_set(self, entry: bytes) -> LabelSet:
+        return self._label_sets[int.from_bytes(entry[_STAMP.size :]) - 1]
+
     def _number(self, label_set: LabelSet) -> int:
+        """Numbers begin at 1, so that no entry equals `_NO_ENTRY`."""
         if label_set not in self._numbers:
-            self._numbers[label_set] = len(self._label_sets)
             self._label_sets.append(label_set)
+            self._numbers[label_set] = len(self._label_sets)
         return self._numbers[label_set]
 
 

@@ -286,7 +286,7 @@ class JournalReplayer:
         if outcome == "learned":
             self.progress.learned += 1
         counted = self.progress.state[field].tracker.tickets
-        evidence = [example.audit, counted, *(served or ())]
+        evidence = [released, example.audit, counted, *(served or ())]
         if parent:
             evidence += [self._learners[field].parents.state.tracker.tickets, *parent]
         self._extend_chain([ticket, example.text, field, labels, evidence, outcome])

@@ -81,11 +81,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot load the promoted model, and serves an older one."
       # Scrapes are not simultaneous, so versions are compared only at one journal position.
+      # Workers that are unlearning an erased ticket may differ until they have finished.
       - alert: StreamlabelVersionsSplit
         expr: |
           count by (job) (count by (job, base) (streamlabel_model_info{base!=""})) > 1
           or (
-            count by (job) (count_values by (job) ("value", streamlabel_model_fingerprint and streamlabel_ready == 1)) > 1
+            count by (job) (count_values by (job) ("value", streamlabel_model_fingerprint and streamlabel_ready == 1 unless streamlabel_erasures_pending > 0)) > 1
             and count by (job) (count_values by (job) ("value", streamlabel_journal_position and streamlabel_ready == 1)) == 1
           )
         for: 15m
@@ -101,6 +102,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} lacks corrections that other workers have learned."
+      - alert: StreamlabelErasureOverdue
+        expr: streamlabel_erasure_age_seconds > 7200
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has not unlearned a ticket that was erased two hours ago."
       - alert: StreamlabelNoJoiner
         expr: max by (job) (streamlabel_joiner_active) == 0
         for: 10m

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from classifier.learning.human_labels import HumanLabels
+from classifier.learning.replay import JournalReplayer
 from classifier.model.model import Model
 from schemas.journal import Example, Shadow
 from schemas.manifest import Manifest
-from streamlabel.operations.held import HeldExample, held_after, held_examples
+from streamlabel.operations.held import HeldExample, held_examples
 from streamlabel.operations.reading.recent_tickets import recent_tickets
-from streamlabel.operations.reading.served import (
-    model_location,
-    replay_journal,
-    served_location,
-)
+from streamlabel.operations.reading.served import model_location, served_location
+from streamlabel.operations.reading.served_replica import served_replica
 from streamlabel.operations.reading.snapshot import JournalSnapshot
 from trainer.evaluation.promotion import ModelComparison, calibrate, results, since_new_labels
 from trainer.evaluation.samples import (
@@ -25,6 +24,8 @@ from trainer.evaluation.samples import (
     choose_sample,
 )
 from worker.serving.model_store import load_model
+
+_ENTRIES_AT_ONCE = 256
 
 
 class ServedState(NamedTuple):
@@ -37,13 +38,8 @@ class ServedState(NamedTuple):
 
 
 def served_state(snapshot: JournalSnapshot) -> ServedState:
-    base, control = load_model(served_location(snapshot)), snapshot.control
-    manifest = base.manifest
-    replayer, outcomes = replay_journal(base, control, snapshot.entries())
-    if manifest.kind == "batch":
-        held = held_examples(snapshot)
-    else:
-        held = held_after(snapshot, replayer, outcomes)
+    replica, control = served_replica(snapshot), snapshot.control
+    model, held = replica.replayer.model, held_examples(snapshot, replica)
     held_fields = {(example.offset, example.field) for example in held}
     end = snapshot.end if control.paused_at is None else control.paused_at
 
@@ -52,7 +48,7 @@ def served_state(snapshot: JournalSnapshot) -> ServedState:
         return example.model_copy(update={"labels": labels})
 
     examples = ((at, trusted(at, example)) for at, example in snapshot.examples() if at < end)
-    return ServedState(replayer.model, manifest, HumanLabels(control, examples), held)
+    return ServedState(model, model.manifest, HumanLabels(control, examples), held)
 
 
 def recent_by_field(
@@ -84,13 +80,15 @@ def new_labels(snapshot: JournalSnapshot, served: ServedState, field: str) -> li
 
 def replay_without(snapshot: JournalSnapshot, location: str, held_out: HeldOut) -> Model:
     """The model at this place, taught the whole journal apart from the held-out tickets."""
-    base = load_model(location)
+    replayer = JournalReplayer(load_model(location), snapshot.control)
     entries = (
         (offset, entry)
         for offset, entry in snapshot.entries()
         if not (isinstance(entry, Example) and held_out.has(entry.id, entry.text))
     )
-    return replay_journal(base, snapshot.control, entries)[0].model
+    while batch := list(islice(entries, _ENTRIES_AT_ONCE)):
+        replayer.apply(batch)
+    return replayer.model
 
 
 def find_samples(

@@ -1,20 +1,19 @@
 """Feedback that the guard holds as doubtful: listing it, and releasing it to be learned."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
 from classifier.learning.label_history import distinct
-from classifier.learning.replay import ExampleOutcome, JournalReplayer
-from classifier.model.model import Model
 from schemas.errors import UserError
 from schemas.journal import Example, Release, example_hash
 from schemas.names import label_key
 from streamlabel.operations.names import existing, hint
-from streamlabel.operations.reading.served import replay_journal, served_location
+from streamlabel.operations.reading.served import served_location
+from streamlabel.operations.reading.served_replica import replayed, served_replica
 from streamlabel.operations.reading.snapshot import JournalSnapshot
-from worker.serving.model_store import load_model
+from worker.serving.model_store import load_model, read_manifest
+from worker.serving.replica import Replica
 
 
 class HeldExample(NamedTuple):
@@ -37,23 +36,21 @@ class HeldGroup(NamedTuple):
     ids: list[str]
 
 
-def held_examples(snapshot: JournalSnapshot, base: Model | None = None) -> list[HeldExample]:
-    """What workers hold now, oldest first. It replays the journal on `base`, which it changes."""
-    base = base or load_model(served_location(snapshot))
-    if base.manifest.kind == "batch":
+def held_examples(snapshot: JournalSnapshot, served: Replica | None = None) -> list[HeldExample]:
+    """What workers hold now, oldest first. Give `served` if the `served_replica` is at hand."""
+    location = served_location(snapshot)
+    if read_manifest(location)[0].kind == "batch":
         # Workers judge nothing for it, but a flood must not reach its next training either.
+        base = load_model(location)
         base.manifest = base.manifest.model_copy(update={"kind": "adaptive"})
-    return held_after(snapshot, *replay_journal(base, snapshot.control, snapshot.entries()))
-
-
-def held_after(
-    snapshot: JournalSnapshot, replayer: JournalReplayer, outcomes: Iterable[ExampleOutcome]
-) -> list[HeldExample]:
-    """What a replay of the whole journal has left held."""
+        replica = replayed(snapshot, base)
+    else:
+        replica = served or served_replica(snapshot)
     latest = {
-        (example.id, field): example_hash(example)
-        for example, field, outcome in outcomes
-        if outcome == "bulk_edit" and replayer.is_held(example.id, field)
+        (id_, field): held_hash
+        for field, hashes in replica.held.items()
+        for id_, held_hash in hashes.items()
+        if replica.replayer.is_held(id_, field)
     }
     held = []
     for offset, example in snapshot.examples() if latest else ():

@@ -5,11 +5,14 @@ from typing import Any
 
 from schemas.errors import UserError
 from streamlabel.operations.reading.records import lag, latest
-from streamlabel.operations.reading.served import predictions, replay_journal, served_location
+from streamlabel.operations.reading.served import predictions, served_location
+from streamlabel.operations.reading.served_replica import caught_up, replayed, shared_replica
 from streamlabel.operations.reading.snapshot import JournalSnapshot
 from worker.serving.model_store import load_model
+from worker.serving.replica import Replica
 
-_MOST_REPLAYED = 20_000  # journal records; more would take longer than anyone waits for a status
+# Journal records that are replayed in a few seconds, and in as long as anyone waits for a status.
+_SOON_REPLAYED, _MOST_REPLAYED = 20_000, 100_000
 # What a comparison of two models has, with a title for each.
 MEASURES = {
     "accuracy": "Right",
@@ -20,17 +23,19 @@ MEASURES = {
 
 
 def status(snapshot: JournalSnapshot) -> dict[str, Any]:
-    """`version` is what workers should report. It is None if that cannot be told from here."""
+    """`version` is what workers should report. It is None if that cannot be told from here.
+
+    It and `examples` still include the tickets of `erasures_pending`.
+    """
     cluster, settings, control = snapshot.cluster, snapshot.settings, snapshot.control
-    topics, base, version = settings.topics, snapshot.promotion.model, None
-    if not snapshot.start and snapshot.end <= _MOST_REPLAYED:
-        with suppress(UserError):
-            model = load_model(served_location(snapshot))
-            version = replay_journal(model, control, snapshot.entries())[0].version
+    topics, base, replica = settings.topics, snapshot.promotion.model, None
+    with suppress(UserError):
+        replica = _quick_replica(snapshot)
     last = [p["model"] for _, p in predictions(latest(cluster, topics.predictions, 1))]
     return {
         "model": base,
-        "version": version,
+        "version": replica.replayer.version if replica else None,
+        "erasures_pending": len(replica.erasures) if replica else 0,
         "last_prediction_version": last[0] if last else None,
         "promotions": [
             {
@@ -42,7 +47,7 @@ def status(snapshot: JournalSnapshot) -> dict[str, Any]:
         ],
         "shadow": shadow_status(snapshot),
         "paused": control.paused_at is not None,
-        "examples": sum(1 for _ in snapshot.examples()),
+        "examples": replica.examples if replica else sum(1 for _ in snapshot.examples()),
         "retractions": len(control.retractions),
         "erased": len(control.erased),
         "journal_end": snapshot.end,
@@ -51,6 +56,19 @@ def status(snapshot: JournalSnapshot) -> dict[str, Any]:
             "feedback": lag(cluster, f"{settings.group}.feedback", topics.feedback),
         },
     }
+
+
+def _quick_replica(snapshot: JournalSnapshot) -> Replica | None:
+    """None if it would take too long to make, or the journal has lost its beginning."""
+    if snapshot.start:
+        return None
+    shared = shared_replica(snapshot)
+    if shared and not (shared.erasures and snapshot.end <= _SOON_REPLAYED):
+        is_near = snapshot.end - shared.position <= _MOST_REPLAYED
+        return caught_up(snapshot, shared) if is_near else None
+    if snapshot.end <= _MOST_REPLAYED:
+        return replayed(snapshot, load_model(served_location(snapshot)))
+    return None
 
 
 def shadow_status(snapshot: JournalSnapshot) -> dict[str, Any] | None:

@@ -11,13 +11,13 @@ from classifier.learning.human_labels import HumanLabels
 from classifier.learning.replay import JournalReplayer
 from classifier.model import storage
 from schemas.journal import Erase, Example, encode, ticket_hash
-from tests.classifier.journals import labels
+from tests.classifier.journals import labels, state
 from tests.kafka import eventually
 from tests.learned.copying import copy_topic, delete_topics
 from tests.learned.reference import PROBES, Story
 from tests.streamlabel.operating.commands import commands, json_lines, queues
 from worker.kafka.interface import Record
-from worker.serving.checkpoint import load_checkpoint, save_checkpoint
+from worker.serving.checkpoints.checkpoint import Checkpoint
 from worker.serving.journal import apply_commands, entry_of
 from worker.serving.replica import Replica
 
@@ -58,12 +58,14 @@ def cold(records):
 
 def warm(checkpoint, records):
     keys = {record.offset: record.key for record in records}
-    replica = load_checkpoint(checkpoint, keys.get)
+    replica = checkpoint.load(keys.get)
     if replica is None:
         return cold(records)
+    replica.read_ahead(records[replica.position :])
     replica.apply(records[replica.position :])
     promoted = replica.control.promotions[-1].model != replica.replayer.progress.base
-    return rebuilt(replica.control, records) if promoted or replica.outdated else replica
+    is_exact = not promoted and replica.first_pending is None
+    return replica if is_exact else rebuilt(replica.control, records)
 
 
 def expected_only(story, given):
@@ -73,11 +75,11 @@ def expected_only(story, given):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_cold_and_warm_replicas_and_the_export_agree_with_the_reference(seed, tmp_path):
-    story, checkpoint = new_story(seed, tmp_path), tmp_path / "cache" / "checkpoint"
+    story, checkpoint = new_story(seed, tmp_path), Checkpoint(tmp_path / "cache")
     story.go_on(30)
     whole = numbered(map(encode, story.entries))
     saved_at, copied_at = (story.rng.randint(1, len(whole)) for _ in range(2))
-    save_checkpoint(cold(whole[:saved_at]), checkpoint)
+    checkpoint.save(cold(whole[:saved_at]))
     copy = numbered((r.key, r.value) for r in compacted(whole[:copied_at]) + whole[copied_at:])
 
     replicas = [cold(whole), cold(copy), warm(checkpoint, copy)]
@@ -87,6 +89,21 @@ def test_cold_and_warm_replicas_and_the_export_agree_with_the_reference(seed, tm
     examples = [(r.offset, entry) for r in copy if isinstance(entry := entry_of(r), Example)]
     exported = HumanLabels(replicas[1].control, examples).labels("queue")
     assert exported == {id_: [label] for id_, label in story.exported().items()}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_one_version_has_one_model_whenever_each_replica_last_relearned(seed, tmp_path):
+    story = new_story(seed, tmp_path)
+    story.go_on(30)
+    whole, models = numbered(map(encode, story.entries)), {}
+    for relearned_at in story.rng.sample(range(1, len(whole) + 1), 8):
+        replica = cold(whole[:relearned_at])
+        checkpoint = Checkpoint(tmp_path / str(relearned_at))
+        checkpoint.save(replica)
+        for same in (replica, checkpoint.load(lambda offset: whole[offset].key)):
+            same.apply(whole[relearned_at:])
+            version, *model = state(same.replayer)
+            assert models.setdefault(version, model) == model
 
 
 @pytest.mark.parametrize(("seed", "client"), [(1, "librdkafka"), (2, "kafka-python")])

@@ -17,6 +17,13 @@ _MOST_BYTES = limits.MESSAGE_BYTES + 2**16  # that we write, however much a topi
 _ROOMY = {"max.message.bytes": str(_MOST_BYTES)}
 _KEPT_A_MONTH = {"retention.ms": str(30 * _DAY_MS)}  # corrections can come weeks after a ticket
 _JOURNAL = {"cleanup.policy": "compact", "max.compaction.lag.ms": str(_DAY_MS), **_ROOMY}
+# Kafka deletes whole segments, so short ones are what makes an old checkpoint go in time.
+_CHECKPOINTS = {
+    "cleanup.policy": "delete",
+    "retention.ms": str(_DAY_MS),
+    "retention.bytes": str(2**30),
+    "segment.ms": str(_DAY_MS // 4),
+}
 # What to ask for next if a cluster refuses a setting. The last resort is to leave it out.
 _FALLBACKS = {
     "max.message.bytes": (2**23, 2**21),
@@ -58,6 +65,24 @@ def prepare_topics(cluster: Cluster, settings: Settings) -> TopicLimits:
     cluster.limit_batches(min(map(_room, (journal, dead_letters, predictions))))
     lag = min(int(journal.get("max.compaction.lag.ms", _DAY_MS)), _DAY_MS)
     return TopicLimits(_room(dead_letters), _room(journal), lag / 1000)
+
+
+def prepare_checkpoints_topic(cluster: Cluster, settings: Settings, topic: str) -> None:
+    """Raise `UserError` unless the topic exists, and soon forgets what is written to it."""
+    if not settings.topics.manage:
+        cluster.require(topic)
+        return
+    try:
+        cluster.create_topic(topic, 1, _CHECKPOINTS)
+    except SettingRefused:
+        needed = {name: _CHECKPOINTS[name] for name in ("cleanup.policy", "retention.ms")}
+        cluster.create_topic(topic, 1, needed)
+    config = cluster.topic_config(topic)
+    if "delete" not in config["cleanup.policy"] or not 0 < int(config["retention.ms"]) <= _DAY_MS:
+        raise UserError(
+            f"{topic} would keep what an erased ticket taught: give it cleanup.policy=delete and "
+            f"retention.ms={_DAY_MS}"
+        )
 
 
 def shortfalls(cluster: Cluster, settings: Settings, topic: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Which base model to serve: the journal's latest, or failing that the one before."""
 
+import threading
 import time
 from pathlib import Path
 
@@ -20,6 +21,7 @@ class BaseModels:
     """Loads the base models that the journal names.
 
     `--model` only starts an empty journal, and says where this machine keeps that model.
+    Threads may share it.
     """
 
     def __init__(self, settings: Settings, home: Path) -> None:
@@ -29,6 +31,7 @@ class BaseModels:
         if settings.model:
             identity = read_manifest(settings.model)[1]
             self._given = Promote(model=identity, location=absolute(settings.model), bootstrap=True)
+        self._store_lock = threading.Lock()
         self._failure = ""
         self._retry_at: dict[str, float] = {}
 
@@ -57,7 +60,9 @@ class BaseModels:
             except UserError as error:
                 failures.append(str(error))
             else:
-                self._store.keep_only({model.identity, *(p.model for p in control.promotions[-3:])})
+                kept = {model.identity, *(p.model for p in control.promotions[-3:])}
+                with self._store_lock:
+                    self._store.keep_only(kept)
                 return model
         if self._given and all(self._given.model != p.model for p in control.promotions):
             failures[0] += f". Also, {self._overruled(control, self._given)}"
@@ -77,9 +82,14 @@ class BaseModels:
             self._retry_at = {wanted.nonce: time.monotonic() + _RETRY_SECONDS}
             return None
 
+    def local_copy(self, promotion: Promote) -> str:
+        """The folder in which this worker keeps a promoted model."""
+        return str(self._store.folder(self._load(promotion).identity))
+
     def _load(self, promotion: Promote) -> Model:
         ours = self._given if self._given and self._given.model == promotion.model else promotion
-        model = self._store.load(ours.model, ours.location)
+        with self._store_lock:
+            model = self._store.load(ours.model, ours.location)
         model_reader(self._settings, model.manifest)  # the mapping must fit it
         return model
 

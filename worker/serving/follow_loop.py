@@ -1,29 +1,27 @@
 """The loop that keeps the served model equal to the journal."""
 
-import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 
 from classifier.learning.control_state import ControlState
-from classifier.learning.replay import JournalReplayer
 from classifier.learning.warm_up import warm_up
-from classifier.model.model import Model
 from schemas.errors import UserError
 from worker.context import WorkerContext
 from worker.kafka.interface import Reader, Record
 from worker.monitoring.feedback_metrics import FeedbackMetrics
 from worker.monitoring.logs import LogSummary, log
 from worker.serving.base_models import BaseModels
-from worker.serving.checkpoint import load_checkpoint, save_checkpoint
+from worker.serving.checkpoints.checkpoint import RECORDS_WORTH_SAVING, Checkpoint
 from worker.serving.journal import apply_commands
 from worker.serving.ownership import earlier_journal, missing_record
+from worker.serving.rebuilder import Rebuilder
+from worker.serving.relearning import Relearner
 from worker.serving.replica import Replica
 from worker.supervisor import Heartbeat, Stopping
 
-_CHECKPOINT_RECORDS = 1000
 _CHECKPOINT_SECONDS = 60
 
 
@@ -36,8 +34,8 @@ class FollowLoop:
         self._serving = context.serving
         self._metrics = context.metrics
         self._bases, self._feedback_metrics = bases, FeedbackMetrics(context.metrics)
-        self._checkpoint = context.home / "checkpoint" / "model"
-        self._saved = (0, time.monotonic())  # at which position, and when
+        self.checkpoint, self._saved_at = Checkpoint(context.home), time.monotonic()
+        self._rebuilder = Rebuilder(context, bases, self.checkpoint)
         self._writes_tombstones = context.settings.role != "classify"
         self._filler_every, self._filler_at = context.bounds.compaction_seconds / 4, 0.0
         self._unreadable = LogSummary("unreadable journal records")
@@ -51,15 +49,15 @@ class FollowLoop:
         if not self._serving.caught_up.is_set() or topic_id != self._topic_id:
             self._start(heartbeat)
             self._topic_id = topic_id
+        relearner = Relearner(self._journal, self._rebuilder.relearn, self._serving.erasure_budget)
         try:
-            with closing(self._journal.reader(self._replica.position)) as reader:
+            with (
+                closing(self._journal.reader(self._replica.position)) as reader,
+                closing(relearner),
+            ):
                 while True:
-                    self._poll(reader, heartbeat)
-                    # Relearning is slow, so do it once for all the commands given so far.
-                    end = self._journal.end() if self._replica.outdated else 0
-                    while self._replica.position < end:
-                        self._poll(reader, heartbeat)
-                    self._relearn_if_needed(heartbeat)
+                    self._poll(reader, relearner.poll_seconds, heartbeat)
+                    self._relearn_if_needed(relearner, heartbeat)
                     self._export_metrics()
                     self._write_tombstones()
                     self._save(_CHECKPOINT_SECONDS)
@@ -68,20 +66,15 @@ class FollowLoop:
             raise
 
     def _start(self, heartbeat: Heartbeat) -> None:
-        """Catch up with the journal, from the checkpoint if there is one of this journal."""
-        if replica := load_checkpoint(self._checkpoint, self._journal.key_at):
-            log.info("resuming from the checkpoint at offset %d", replica.position)
-            self._replica, self._saved = replica, (replica.position, time.monotonic())
-            replica.position = self._open(
-                replica.control, replica.position, replica.apply, heartbeat
-            )
-            self._relearn_if_needed(heartbeat)
+        """Catch up with the journal, from a checkpoint if there is one of this journal."""
+        if saved := self.checkpoint.load(self._journal.key_at):
+            control = saved.control
+            end = self._open(control, saved.position, saved.read_ahead, heartbeat)
+            saved.commands_until = end
         else:
             control = ControlState()
             end = self._open(control, 0, partial(apply_commands, control), heartbeat)
-            self._rebuild(self._bases.newest(control), control, end, heartbeat)
-            # A checkpoint that could not be used may hold what has been erased since.
-            shutil.rmtree(self._checkpoint, ignore_errors=True)
+        self._replica = self._rebuilder.first(saved, control, end, heartbeat)
         self._bases.warn_if_overruled(self._replica.control)
         self._serve()
         with suppress(UserError):
@@ -104,10 +97,11 @@ class FollowLoop:
             sign = (
                 None
                 if control.promotions
-                else earlier_journal(context.cluster, context.settings, self._checkpoint)
+                else earlier_journal(context.cluster, context.settings, self.checkpoint.folder)
             )
             end = self._journal.end()
-            for records in self._read(position, end, heartbeat):
+            for records in self._journal.read(position, end):
+                heartbeat()
                 apply(records)
             position = end
             missing = missing_record(context.settings, control, self._bases, sign)
@@ -115,9 +109,9 @@ class FollowLoop:
                 return end
             self._journal.append(missing)
 
-    def _poll(self, reader: Reader, heartbeat: Heartbeat) -> None:
+    def _poll(self, reader: Reader, seconds: float, heartbeat: Heartbeat) -> None:
         heartbeat()
-        applied, unreadable = self._replica.apply(reader.poll(500, 0.25))
+        applied, unreadable = self._replica.apply(reader.poll(500, seconds))
         self._replica.position = reader.positions()[0]
         heartbeat.connected()
         self._feedback_metrics.add(applied)
@@ -125,25 +119,19 @@ class FollowLoop:
         for offset in unreadable:
             self._unreadable.note("unreadable", f"the latest at offset {offset}")
 
-    def _relearn_if_needed(self, heartbeat: Heartbeat) -> None:
-        """Relearn from a base if the journal asks for it. Tickets go on being served meanwhile."""
-        replayer, position = self._replica.replayer, self._replica.position
-        base = self._bases.successor(replayer.control, replayer.progress.base)
-        if base or self._replica.outdated:
-            self._rebuild(
-                base or self._bases.newest(replayer.control), replayer.control, position, heartbeat
-            )
+    def _relearn_if_needed(self, relearner: Relearner, heartbeat: Heartbeat) -> None:
+        """Tickets are served meanwhile, and feedback is learned."""
+        self._notice_promotion()
+        if relearned := relearner.replacement(self._replica, heartbeat):
+            self._replica = relearned
+            self._notice_promotion()
             self._metrics.rebuilds.inc()
-            if self._serving.caught_up.is_set():
-                self._serve()
-            # The old checkpoint may hold what was erased.
-            save_checkpoint(self._replica, self._checkpoint)
+            self._serve()
 
-    def _rebuild(self, base: Model, control: ControlState, end: int, heartbeat: Heartbeat) -> None:
-        replica = Replica(JournalReplayer(base, control), position=end, commands_until=end)
-        for records in self._read(0, end, heartbeat):
-            replica.apply(records)
-        self._replica = replica
+    def _notice_promotion(self) -> None:
+        replica, base = self._replica, self._replica.replayer.progress.base
+        if replica.outdated_at is None and self._bases.successor(replica.control, base):
+            replica.outdate(replica.position - 1)
 
     def _serve(self) -> None:
         replayer = self._replica.replayer
@@ -167,11 +155,12 @@ class FollowLoop:
             self._filler_at = now + self._filler_every
 
     def _save(self, seconds: float) -> None:
-        position, when = self._saved
-        due = self._replica.position - position >= _CHECKPOINT_RECORDS
-        if due and time.monotonic() - when >= seconds and not self._replica.outdated:
-            save_checkpoint(self._replica, self._checkpoint)
-            self._saved = (self._replica.position, time.monotonic())
+        replica = self._replica
+        is_behind = replica.position - self.checkpoint.position >= RECORDS_WORTH_SAVING
+        is_due = is_behind and time.monotonic() - self._saved_at >= seconds
+        if is_due and replica.first_pending is None:
+            self.checkpoint.save(replica)
+            self._saved_at = time.monotonic()
 
     def _export_metrics(self) -> None:
         metrics, replayer = self._metrics, self._replica.replayer
@@ -184,10 +173,8 @@ class FollowLoop:
         metrics.precision.set(manifest.precision)
         metrics.routing.model = replayer.model
         self._replica.audits.export(metrics, replayer.model.heads)
-        metrics.position.set(self._replica.position)
+        metrics.position.set(self._replica.applied_until)
+        erasures = self._replica.erasures
+        metrics.erasures_pending.set(len(erasures))
+        metrics.erasure_age.set(max(time.time() - erasures[0].time, 0) if erasures else 0)
         self._unreadable.flush()
-
-    def _read(self, start: int, end: int, heartbeat: Heartbeat) -> Iterator[list[Record]]:
-        for records in self._journal.read(start, end):
-            heartbeat()
-            yield records

@@ -76,12 +76,17 @@ def entry_of(record: Record) -> Entry | None:
     return entry
 
 
-def apply_commands(control: ControlState, records: Iterable[Record]) -> None:
-    """Add the commands among these records to `control`, without parsing the examples."""
+def commands_in(records: Iterable[Record]) -> Iterator[tuple[Record, Command]]:
+    """The commands among these records. The examples are not parsed."""
     for record in records:
         entry = None if _is_example(record) else entry_of(record)
         if isinstance(entry, Command):
-            control.apply(record.offset, entry)
+            yield record, entry
+
+
+def apply_commands(control: ControlState, records: Iterable[Record]) -> None:
+    for record, command in commands_in(records):
+        control.apply(record.offset, command)
 
 
 def _is_example(record: Record) -> bool:

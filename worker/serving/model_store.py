@@ -25,7 +25,7 @@ class NoRoom(UserError):
 
 def read_manifest(location: str) -> tuple[Manifest, str]:
     """A model's manifest and content hash."""
-    return storage.parse_manifest(_read(location, storage.MANIFEST), location)
+    return storage.parse_manifest(read_file(location, storage.MANIFEST), location)
 
 
 def load_model(location: str) -> Model:
@@ -44,7 +44,7 @@ def fetch(location: str, into: Path) -> Model:
     try:
         into.mkdir(parents=True)
         for name in (*manifest.checksums, storage.MANIFEST):
-            (into / Path(name).name).write_bytes(_read(location, name))
+            (into / Path(name).name).write_bytes(read_file(location, name))
     except OSError as error:
         shutil.rmtree(into, ignore_errors=True)
         failure = NoRoom if error.errno in _NO_ROOM else UserError
@@ -89,13 +89,16 @@ class ModelCache:
     def __init__(self, home: Path) -> None:
         self._home = home
 
+    def folder(self, identity: str) -> Path:
+        return self._home / identity
+
     def load(self, identity: str, location: str) -> Model:
         with suppress(UserError):
-            return storage.load(self._home / identity)
+            return storage.load(self.folder(identity))
         if read_manifest(location)[1] != identity:
             raise UserError(f"{location} no longer holds the model {identity[:12]}")
         try:
-            return fetch(location, self._home / identity)
+            return fetch(location, self.folder(identity))
         except NoRoom as error:
             log.warning("%s; serving it without a copy", error)
             return load_model(location)
@@ -106,7 +109,8 @@ class ModelCache:
                 shutil.rmtree(path, ignore_errors=True)
 
 
-def _read(location: str, name: str) -> bytes:
+def read_file(location: str, name: str) -> bytes:
+    """One file of the model at `location`."""
     try:
         return locations.read_bytes(locations.join(location, name))
     except FileNotFoundError as error:

@@ -8,8 +8,11 @@ from typing import Literal
 from classifier.learning.replay import JournalReplayer
 from schemas.journal import Shadow, ticket_hash
 from schemas.settings import Settings
+from schemas.shared_checkpoint import SharedCheckpoint
 from worker.reading import model_reader
 from worker.reading.batches import batch_reader
+from worker.serving.checkpoints.topic import shared_checkpoint
+from worker.serving.relearning import CpuBudget
 from worker.serving.replica import Replica
 from worker.supervisor import Heartbeat
 
@@ -35,12 +38,21 @@ class ServedModel:
     @property
     def position(self) -> int:
         """The offset of the next journal record to apply. It waits while the model is relearned."""
-        return 0 if self._replica.outdated else self._replica.position
+        return self._replica.applied_until
 
     @property
     def shadow_command(self) -> Shadow | None:
         """The command that names the shadow model, if the journal asks for one."""
         return self._replayer.control.shadow
+
+    @property
+    def promoted(self) -> str:
+        """The base model that the journal asks for. It is not `base` while it will not load."""
+        return self._replayer.control.promotions[-1].model
+
+    @property
+    def shared_checkpoint(self) -> SharedCheckpoint | None:
+        return shared_checkpoint(self._replayer.control)
 
     @contextmanager
     def locked(self) -> Iterator[JournalReplayer]:
@@ -75,6 +87,7 @@ class ServedModels:
         self._settings = settings
         self._models: dict[Slot, ServedModel] = {}
         self.caught_up = threading.Event()
+        self.erasure_budget = CpuBudget()  # for all slots together
 
     @property
     def live(self) -> ServedModel:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 
+from classifier.learning.control_state import ControlState
 from classifier.learning.replay import JournalReplayer
 from classifier.model.model import Model
 from schemas.errors import UserError
@@ -16,6 +17,7 @@ from worker.monitoring.logs import log
 from worker.reading import model_reader
 from worker.serving.journal import entry_of
 from worker.serving.model_store import ModelCache
+from worker.serving.relearning import Relearner, Step, advance
 from worker.serving.replica import Replica
 from worker.supervisor import Heartbeat
 
@@ -70,13 +72,9 @@ class ShadowLoop:
         return model
 
     def _follow(self, command: Shadow, base: Model, heartbeat: Heartbeat) -> None:
-        """Return when the shadow is stopped or replaced, or must be learned again."""
+        """Return when the shadow is stopped or replaced, or will no longer load."""
         end = self._journal.end()
-        replayer = JournalReplayer(base, self._journal.control(end))
-        replica = Replica(replayer, position=end, commands_until=end)
-        for records in self._journal.read(0, end):
-            heartbeat()
-            replica.apply(records)
+        replica = self._replay(base, self._journal.control(end), end, heartbeat)
         for field in base.heads:  # Prometheus sees a counter's first rise only from zero
             for agrees in ("yes", "no"):
                 self._metrics.shadow_answers.labels(field, agrees)
@@ -84,14 +82,32 @@ class ShadowLoop:
             for gave in _SHADOW_GAVE:
                 self._metrics.shadow_corrections.labels(field, gave)
         self._serving.serve(replica, "shadow")
-        log.info("running the shadow model %s", replayer.version)
+        log.info("running the shadow model %s", replica.replayer.version)
 
-        with closing(self._journal.reader(end)) as reader:
-            while self._serving.live.shadow_command == command and not replica.outdated:
-                self._metrics.shadow.info({"version": replayer.version})
+        def relearn(_: Replica, control: ControlState, end: int, step: Step) -> Replica:
+            base = self._store.load(command.model or "", command.location)
+            return self._replay(base, control, end, step)
+
+        relearner = Relearner(self._journal, relearn, self._serving.erasure_budget)
+        with closing(self._journal.reader(end)) as reader, closing(relearner):
+            while self._serving.live.shadow_command == command:
+                self._metrics.shadow.info({"version": replica.replayer.version})
                 self._metrics.shadow_running.set(1)
                 heartbeat()
-                self._learn(replica, list(reader.poll(500, 0.25)))
+                self._learn(replica, list(reader.poll(500, relearner.poll_seconds)))
+                replica.position = reader.positions()[0]
+                try:
+                    relearned = relearner.replacement(replica, heartbeat)
+                except UserError:  # `run` loads it again, and says why it cannot
+                    return
+                if relearned:
+                    replica = relearned
+                    self._serving.serve(replica, "shadow")
+
+    def _replay(self, base: Model, control: ControlState, end: int, step: Step) -> Replica:
+        replica = Replica(JournalReplayer(base, control), commands_until=end)
+        advance(replica, self._journal, end, step)
+        return replica
 
     def _learn(self, replica: Replica, records: Sequence[Record]) -> None:
         """Count what the shadow says of each corrected ticket, before it learns the correction."""

@@ -88,8 +88,11 @@ def status(settings: "Settings", as_json: bool) -> None:
         click.echo(json.dumps(facts))
         return
     lag, unknown = facts["lag"], f"{facts['model'][:12]}, and what it has learned since"
+    version = facts["version"] or unknown
+    if pending := facts["erasures_pending"]:
+        version += f", until workers have unlearned {counted(pending, 'erasure')}"
     say(
-        f"Version          {facts['version'] or unknown}",
+        f"Version          {version}",
         f"Last prediction  {facts['last_prediction_version'] or 'none yet'}",
         f"Learning         {'paused' if facts['paused'] else 'on'}",
         f"Journal          {counted(facts['examples'], 'example')}, after "

@@ -2,16 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from classifier.learning.control_state import ControlState
-from classifier.learning.replay import ExampleOutcome, JournalReplayer
-from classifier.model.model import Model
 from schemas.errors import UserError
-from schemas.journal import ModelEntry
 from schemas.manifest import Manifest
 from schemas.messages import Prediction, chosen
 from schemas.settings import Settings
@@ -22,7 +17,6 @@ from worker.serving.model_store import read_manifest
 
 _PREDICTION = TypeAdapter(Prediction)
 _SAMPLE = 500  # predictions
-_ENTRIES_AT_ONCE = 256
 
 
 class ServedField(NamedTuple):
@@ -56,16 +50,6 @@ def served_manifest(snapshot: JournalSnapshot) -> Manifest | None:
     with suppress(UserError):
         return read_manifest(served_location(snapshot))[0]
     return None
-
-
-def replay_journal(
-    base: Model, control: ControlState, entries: Iterator[tuple[int, ModelEntry]]
-) -> tuple[JournalReplayer, list[ExampleOutcome]]:
-    """Teach `base` as a worker would. Also returns what became of each example."""
-    replayer, outcomes = JournalReplayer(base, control), []
-    while batch := list(islice(entries, _ENTRIES_AT_ONCE)):
-        outcomes += replayer.apply(batch)
-    return replayer, outcomes
 
 
 def served_fields(snapshot: JournalSnapshot) -> dict[str, ServedField]:

@@ -15,15 +15,13 @@ from classifier.model.predictions import Predictions
 from classifier.native.jit import Hashes
 from schemas.errors import UserError
 from schemas.messages import Answer, Prediction, chosen
-from streamlabel.operations.reading.served import replay_journal, served_location
+from streamlabel.operations.reading.served_replica import served_replica
 from streamlabel.operations.reading.snapshot import JournalSnapshot
 from streamlabel.operations.tickets.index import TicketIndex
 from streamlabel.operations.tickets.label_table import STATES
 from streamlabel.operations.tickets.names import PresentLabels
 from streamlabel.operations.tickets.rows import locate, select, ticket_numbers
 from streamlabel.operations.tickets.texts import TicketTexts
-from worker.serving.model_store import load_model
-from worker.serving.replica import Replica
 from worker.serving.served_models import ServedModel, ServedModels
 from worker.supervisor import Heartbeat
 
@@ -167,9 +165,8 @@ def explain(index: TicketIndex, texts: TicketTexts, served: ServedModel, id_: st
 def explain_from_journal(snapshot: JournalSnapshot, id_: str) -> TicketStory:
     """As `explain`, for a command: it first replays the journal and reads the predictions."""
     cluster, settings = snapshot.cluster, snapshot.settings
-    base = load_model(served_location(snapshot))
     serving = ServedModels(settings)
-    serving.serve(Replica(replay_journal(base, snapshot.control, snapshot.entries())[0]))
+    serving.serve(served_replica(snapshot))
     index, heartbeat = TicketIndex(cluster, settings, serving), Heartbeat(threading.Event())
     index.load_journal(heartbeat)
     index.follow_predictions(heartbeat, once=True)

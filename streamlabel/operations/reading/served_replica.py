@@ -1,0 +1,63 @@
+"""The model with all that it has learned, made as a worker would make it."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from classifier.learning.replay import JournalReplayer
+from classifier.model.model import Model
+from schemas.errors import UserError
+from streamlabel.operations.reading.served import served_location
+from streamlabel.operations.reading.snapshot import JournalSnapshot
+from worker.serving.checkpoints.checkpoint import Checkpoint
+from worker.serving.checkpoints.topic import CheckpointTopic, shared_checkpoint
+from worker.serving.journal import Journal
+from worker.serving.model_store import load_model
+from worker.serving.relearning import advance, read_ahead
+from worker.serving.replica import Replica
+
+
+def served_replica(snapshot: JournalSnapshot) -> Replica:
+    """The replica that workers serve once they have carried out every command."""
+    shared = shared_replica(snapshot)
+    if shared and not shared.erasures:
+        return caught_up(snapshot, shared)
+    return replayed(snapshot, load_model(served_location(snapshot)))
+
+
+def replayed(snapshot: JournalSnapshot, base: Model) -> Replica:
+    """The replica that the whole journal makes of `base`, which it changes."""
+    replayer = JournalReplayer(base, snapshot.control)
+    replica = Replica(replayer, position=snapshot.start, commands_until=snapshot.end)
+    return caught_up(snapshot, replica)
+
+
+def shared_replica(snapshot: JournalSnapshot) -> Replica | None:
+    """The shared checkpoint's replica, with all commands since. Erasures may be pending in it.
+
+    None if there is none that can be read from here, or if another command has outdated it.
+    """
+    location, shared = served_location(snapshot), shared_checkpoint(snapshot.control)
+    if shared is None:
+        return None
+    with TemporaryDirectory(prefix="streamlabel-") as scratch:
+        topic = CheckpointTopic(snapshot.cluster, snapshot.settings, Path(scratch))
+        try:
+            replica = topic.download(shared, Checkpoint(Path(scratch)), location, _go_on)
+        except UserError:
+            return None
+    read_ahead(replica, _journal(snapshot), snapshot.end, _go_on)
+    return replica if replica.outdated_at is None else None
+
+
+def caught_up(snapshot: JournalSnapshot, replica: Replica) -> Replica:
+    """Teach a replica the rest of the journal, and return it."""
+    advance(replica, _journal(snapshot), snapshot.end, _go_on)
+    return replica
+
+
+def _journal(snapshot: JournalSnapshot) -> Journal:
+    return Journal(snapshot.cluster, snapshot.settings.topics.journal)
+
+
+def _go_on() -> None:
+    """A command has nothing to do between the steps of a replay."""

@@ -1,0 +1,1 @@
+"""Saved replicas: on the worker's own disk, and shared with other workers through Kafka."""
