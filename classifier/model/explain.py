@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from classifier.features.alphabet import Alphabet
 from classifier.features.featurizer import Featurizer, Rows, Text
 from classifier.features.vocabulary import UNKNOWN
 from classifier.model.head import Head
@@ -15,6 +16,7 @@ from classifier.model.word_lists import word_lists
 from classifier.native.jit import Floats, Ints, Keys, Offsets, at, compiled
 from classifier.native.simd import LANES, add_scaled, load, prefetch, store
 from classifier.text.cleaner import CleanedTexts
+from schemas.manifest import USUAL_CLEANING, Block, Features
 
 _WORDS = 5
 _FEATURES_A_WORD = 8  # looked at for each word listed, which also has prefixes and pairs
@@ -114,6 +116,21 @@ class Explainer:
         tickets = np.searchsorted(sizes.cumsum(), first[chosen], side="right")
         spans = self._featurizer.spans(cleaned, self._inputs, tickets, keys[chosen])
         return word_lists(cleaned.data, spans, pulls[chosen], size, most)[0]
+
+
+def compile_explainer() -> None:
+    """Compile, or load, the code that explaining needs. The first time, this takes seconds.
+
+    A server calls it at its start, since it explains while it holds the model's lock.
+    """
+    offsets, ints = np.zeros(0, np.int64), np.zeros(0, np.int32)
+    keys, pulls, starts = np.zeros(0, np.uint32), np.zeros(0, np.float32), np.zeros(1, np.int64)
+    features = Features(blocks=(Block(input=0, kind="words"),))
+    featurizer = Featurizer(features, USUAL_CLEANING, Alphabet(ints, ints))
+    cleaned = featurizer.clean([[""]])
+    _leads_over_mean(LinearModel.zeros(0, 1, False), 0, starts, ints, offsets[:, None], offsets)
+    _strongest(starts, keys, pulls, _WORDS)
+    word_lists(cleaned.data, featurizer.spans(cleaned, 1, offsets, keys), pulls, offsets, _WORDS)
 
 
 def _leads(head: Head, starts: Offsets, rows: Ints, columns: Offsets, counts: Offsets) -> Floats:

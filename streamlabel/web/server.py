@@ -12,6 +12,7 @@ from functools import partial
 import uvicorn
 from fastapi import FastAPI
 
+from classifier.model.explain import compile_explainer
 from schemas import limits
 from schemas.errors import UserError
 from schemas.services import Web
@@ -139,6 +140,7 @@ def _follow_journal(
     follower = FollowLoop(context, BaseModels(settings, home))
 
     def follow(heartbeat: Heartbeat) -> None:
+        compile_explainer()
         # With no --model, a worker must start the journal. Events are accepted meanwhile.
         while not (settings.model or serving.caught_up.is_set()):
             if journal.control(journal.end()).promotions:

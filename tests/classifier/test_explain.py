@@ -1,10 +1,13 @@
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from classifier.model import storage
 from classifier.model.explain import Explainer
 from classifier.model.word_lists import word_lists
 from tests.classifier.journals import by_ticket
@@ -120,3 +123,22 @@ def test_compiled_word_lists_are_those_of_plain_python(lists):
         5,
     )
     assert found == list(map(plain_word_list, lists))
+
+
+@pytest.mark.slow
+def test_nothing_is_left_to_compile_while_a_server_explains(model, tmp_path):
+    storage.save(model, tmp_path / "model")
+    program = f"""
+from pathlib import Path
+from classifier.features import featurizer
+from classifier.model import explain, storage, word_lists
+
+functions = explain._leads_over_mean, explain._strongest, featurizer._spans, word_lists._choose
+explain.compile_explainer()
+model, texts = storage.load(Path({str(tmp_path / "model")!r})), [("invoice", "my password")]
+explainer = explain.Explainer(model)
+explainer.add_words(texts, model.predict(texts))
+explainer.shared_words(texts)
+print([len(function.signatures) for function in functions])
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"[1, 1, 1, 1]"
