@@ -248,6 +248,13 @@ def test_a_broken_file_says_why(read, content, message):
         read(content)
 
 
+@pytest.mark.parametrize("name", ["empty.csv", "empty.jsonl", "empty.json"])
+def test_an_empty_file_has_no_rows(tmp_path, name):
+    (tmp_path / name).write_text("\n")
+    with pytest.raises(UserError, match="has no rows"):
+        list(read_rows(tmp_path / name, COLUMNS))
+
+
 def test_a_missing_file_or_extra_is_named(read, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="No such file"):
         next(read_rows(tmp_path / "absent.csv", COLUMNS))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from schemas.wording import counted
 from streamlabel.cli.options.locations import FileOrUrl
 from streamlabel.cli.options.model_options import (
     Share,
@@ -127,7 +128,8 @@ def pick(
     for row in rows:
         click.echo(json.dumps(row, ensure_ascii=False).encode(errors="replace"))
     if len(rows) < count:
-        click.echo(f"Only {len(rows):,} different unlabelled texts could be picked.", err=True)
+        found = counted(len(rows), "different text")
+        click.echo(f"The files have only {found} without a label.", err=True)
 
 
 @click.command()

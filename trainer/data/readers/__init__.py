@@ -47,6 +47,8 @@ def _recognise(path: Path, wanted: Sequence[str], encoding: str | None, notes: l
     file = TextFile(path, encoding)
     notes += file.notes
     head = list(islice(filter(None, map(str.strip, file)), 20))
+    if not head:
+        raise UserError(f"{path} has no rows")
     if _JSON.match("".join(head[:2])) or {".json", ".jsonl", ".ndjson"} & set(path.suffixes):
         return from_json(file, head, wanted)
     labelled = [FASTTEXT_LABEL.search(line) is not None for line in head]
