@@ -17,6 +17,8 @@ from benchmarks.encoders import encoders, long_tickets, mpnet, networks
 from benchmarks.joiner import joiner
 from benchmarks.latency import correction_latency, latency
 from benchmarks.mail import mail
+from benchmarks.nested import nested
+from benchmarks.pile import pile
 from benchmarks.queries import queries
 from benchmarks.retraining import retraining
 from benchmarks.scaling import scaling
@@ -37,6 +39,7 @@ PARTS = {
         correction_latency,
         web,
         console,
+        pile,
         commands,
         scaling,
         desk,
@@ -52,6 +55,7 @@ PARTS = {
         mpnet,
         long_tickets,
         day_one,
+        nested,
         mail,
     )
 }

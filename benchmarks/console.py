@@ -73,9 +73,9 @@ def _measure(bench: Bench, deployment, client):
             nonlocal page
             names = ("id", "on", "choice")
             form = {name: re.search(f'name="{name}" value="(.*?)"', page)[1] for name in names}
-            page = _ok(session.post(f"{url}/choose", form)).text
+            page = ok(session.post(f"{url}/choose", form)).text
 
-        results["A choice, and the next ticket: median, slowest (ms)"] = _timed(choose)
+        results["A choice, and the next ticket: median, slowest (ms)"] = timed(choose)
         confusion = re.search(
             r'href="(/quality/tickets[^"]*right=[^"]*)"', session.get(f"{url}/quality").text
         )
@@ -83,9 +83,9 @@ def _measure(bench: Bench, deployment, client):
             "/quality/tickets": confusion[1].replace("&amp;", "&")
         }
         for name, path in paths.items():
-            results[f"`{name}`"] = _timed(lambda path=path: _ok(session.get(url + path)))
+            results[f"`{name}`"] = timed(lambda path=path: ok(session.get(url + path)))
         ids = iter(np.random.default_rng(0).integers(TICKETS, size=REPEATS))
-        results["`/ticket`"] = _timed(lambda: _ok(session.get(f"{url}/ticket?id={next(ids)}")))
+        results["`/ticket`"] = timed(lambda: ok(session.get(f"{url}/ticket?id={next(ids)}")))
         results["Peak memory (MB)"] = f"{_peak_bytes(web.process.pid) / 1e6:.0f}"
     return results
 
@@ -95,12 +95,12 @@ def _peak_bytes(pid):
     return 1024 * int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
-def _ok(response):
+def ok(response):
     response.raise_for_status()
     return response
 
 
-def _timed(request):
+def timed(request):
     seconds = []
     for _ in range(REPEATS):
         began = time.perf_counter()

@@ -4,12 +4,17 @@ from deploy.grafana.panels import figure, graph, rate
 
 _FIELD = "{{field}}"
 _AUTO, _DECISIONS = 'streamlabel_decisions_total{decision="auto"}', "streamlabel_decisions_total"
+_PARENT_AUTO = 'streamlabel_parent_decisions_total{decision="auto"}'
 _CONFIDENCE = f"sum by (field, le) ({rate('streamlabel_confidence_bucket')})"
 _TOO_FEW = "Too few audits"
 
 
 def _audited(of: str) -> str:
     return f'max by (field) (streamlabel_audit_accuracy_ratio{{of="{of}"}})'
+
+
+def _share(counter: str) -> str:
+    return f"sum by (field) ({rate(counter)}) / sum by (field) ({rate(_DECISIONS)})"
 
 
 def _by_label(metric: str) -> str:
@@ -99,9 +104,10 @@ ROWS = {
         ).max(1),
         graph(
             "Auto-routed",
-            "It falls when the model must send more to review to keep its precision.",
+            "It falls when the model must send more to review to keep its precision. "
+            "Labels such as Billing::Refund add the further share that is routed to a parent.",
             "percentunit",
-            {_FIELD: f"sum by (field) ({rate(_AUTO)}) / sum by (field) ({rate(_DECISIONS)})"},
+            {_FIELD: _share(_AUTO), f"{_FIELD}: to a parent": _share(_PARENT_AUTO)},
         ).max(1),
         graph(
             "Confidence",

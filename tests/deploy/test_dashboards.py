@@ -49,6 +49,7 @@ def test_every_query_returns_data_from_live_workers(deployment, services, model,
     workers = [deployment.start(model, audit_rate=0.5) for _ in range(2)]
     others = [services.web(), services.write_back()]
     ports, seeds = [process.ready().port for process in workers + others], iter(range(1, 1000))
+    deployment.run("labels", "rename", "bug", "Software::bug")  # so that there is a parent
     deployment.run("model", "shadow", deployment.save(trained(seed=1)))
     queries = [target["expr"] for panel in panels() for target in panel["targets"]]
     for name, value in VARIABLES.items():
