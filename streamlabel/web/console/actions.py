@@ -158,6 +158,7 @@ def resume(action: _Action) -> Response:
 
 @router.post("/erase")
 def erase(action: _Action, id: _Text) -> Response:
+    id = id.strip()  # or a pasted space would erase another id, and keep the ticket
     removed = learning.erase(action.console.journal(), {id}, dry_run=not action.is_confirmed)
     if not action.is_confirmed:
         return action.ask(

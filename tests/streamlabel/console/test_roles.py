@@ -123,7 +123,7 @@ def test_a_lead_uses_every_action(deployment, model, issuer, new_page):
         click(page, "Pause")
         eventually(lambda: desk.worker.metric("learning_paused") == 1)
         click(page, "Resume")
-        assert "has 1 example of it" in submit("Erase", "Erase…", id="T1-0")
+        assert "has 1 example of it" in submit("Erase", "Erase…", id=" T1-0 ")
         click(page, "Erase")
         assert "was erased" in desk.get("/ticket", id="T1-0").text
 
