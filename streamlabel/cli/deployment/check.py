@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamlabel.cli.options.common import json_option
 from streamlabel.cli.options.connection import connected, with_settings
 from streamlabel.cli.options.locations import FileOrUrl
 
 if TYPE_CHECKING:
     from schemas.settings import Settings
     from streamlabel.operations.checks.feedback_checks import Finding
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from schemas.wording import counted
-from streamlabel.cli.deployment.check import json_option
 from streamlabel.cli.deployment.journal import say
+from streamlabel.cli.options.common import json_option
 from streamlabel.cli.options.connection import connected, with_settings
 
 if TYPE_CHECKING:

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from streamlabel.cli.deployment.check import json_option
 from streamlabel.cli.deployment.journal import opened_journal, say
-from streamlabel.cli.deployment.tools import field_option
+from streamlabel.cli.options.common import field_option, json_option
 from streamlabel.cli.options.connection import with_settings
 from streamlabel.cli.options.model_options import Share
 

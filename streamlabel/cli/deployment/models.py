@@ -7,11 +7,17 @@ from typing import TYPE_CHECKING
 import click
 
 from schemas.wording import counted
-from streamlabel.cli.deployment.check import json_option
 from streamlabel.cli.deployment.journal import opened_journal, say
+from streamlabel.cli.options.common import (
+    encoding_option,
+    id_option,
+    ignore_label_option,
+    json_option,
+    time_option,
+)
 from streamlabel.cli.options.connection import with_settings
 from streamlabel.cli.options.locations import FileOrUrl
-from streamlabel.cli.options.model_options import BUDGET, encoding_option
+from streamlabel.cli.options.model_options import budget_option
 
 if TYPE_CHECKING:
     from schemas.settings import Settings
@@ -114,7 +120,7 @@ def export(settings: "Settings", file: str) -> None:
     from trainer.data.export import export
 
     with opened_journal(settings) as snapshot:
-        tickets = snapshot.human_labels().tickets
+        tickets = snapshot.human_labels(with_text=True).tickets
     export(tickets.values(), file)
     say(f"Wrote {counted(len(tickets), 'ticket')} to {file}.")
     if snapshot.start:
@@ -124,18 +130,11 @@ def export(settings: "Settings", file: str) -> None:
 @click.command()
 @click.argument("files", metavar="HISTORY...", nargs=-1, type=FileOrUrl())
 @click.option("--out", metavar="DIR_OR_URL", required=True, help="A new place for the model.")
-@click.option("--id", metavar="COLUMN", help="The ticket's id, if its name is not obvious.")
-@click.option("--time", metavar="COLUMN", help="When it was opened, if not obvious.")
+@id_option
+@time_option
 @encoding_option
-@click.option("--ignore-label", metavar="LABEL", multiple=True, help="Read this label as no label.")
-@click.option(
-    "--budget",
-    type=click.IntRange(min=1),
-    metavar="N",
-    default=BUDGET,
-    show_default=True,
-    help="How many candidates to try.",
-)
+@ignore_label_option
+@budget_option
 @with_settings()
 def retrain(
     settings: "Settings",

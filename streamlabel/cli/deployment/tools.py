@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from streamlabel.cli.options.common import encoding_option, field_option, id_option
 from streamlabel.cli.options.connection import connected, with_settings
 from streamlabel.cli.options.locations import FileOrUrl
-from streamlabel.cli.options.model_options import encoding_option
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -20,14 +20,10 @@ if TYPE_CHECKING:
 
 _BACKLOG = 1000  # predictions
 
-field_option = click.option(
-    "--field", metavar="NAME", help="The label field, if the model has several."
-)
-
 
 @click.command()
 @click.argument("file", type=FileOrUrl(exists=True, dir_okay=False))
-@click.option("--id", metavar="COLUMN", help="The ticket's id, if its name is not obvious.")
+@id_option
 @encoding_option
 @with_settings()
 def send(settings: "Settings", file: Path, id: str | None, encoding: str | None) -> None:

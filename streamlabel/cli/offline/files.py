@@ -1,4 +1,4 @@
-"""Commands that work on files: train, predict, evaluate, simulate."""
+"""Commands that work on files: train, pick, predict, evaluate, simulate."""
 
 import gc
 import json
@@ -10,22 +10,20 @@ from typing import TYPE_CHECKING
 import click
 
 from schemas.wording import counted
-from streamlabel.cli.options.locations import FileOrUrl
-from streamlabel.cli.options.model_options import (
-    Share,
+from streamlabel.cli.options.common import (
     encoding_option,
     id_option,
     ignore_label_option,
-    model_options,
+    json_option,
 )
+from streamlabel.cli.options.locations import FileOrUrl
+from streamlabel.cli.options.model_options import Share, model_options
 from streamlabel.cli.process import collect_garbage_rarely
 
 if TYPE_CHECKING:
     from trainer.data.dataset import Columns
     from trainer.evaluation.desk import Feedback
     from trainer.fitting.training import TrainingOptions
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
 
 
 def _collect_rarely() -> None:
@@ -137,7 +135,7 @@ def pick(
 @click.argument("file", type=FileOrUrl())
 @ignore_label_option
 @encoding_option
-@_json_option
+@json_option
 def evaluate(
     model: str, file: Path, ignore_label: tuple[str, ...], encoding: str | None, as_json: bool
 ) -> None:
@@ -204,7 +202,7 @@ def evaluate(
     metavar="FILE",
     help="Also write the result as an HTML page.",
 )
-@_json_option
+@json_option
 def simulate(
     file: Path,
     columns: "Columns",

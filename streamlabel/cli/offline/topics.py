@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
+from streamlabel.cli.options.common import encoding_option, field_option, id_option
 from streamlabel.cli.options.locations import FileOrUrl
-from streamlabel.cli.options.model_options import encoding_option, id_option
 
 _SHOWN = 10
 
@@ -14,7 +14,7 @@ _SHOWN = 10
 @click.command()
 @click.argument("model")
 @click.argument("file", type=FileOrUrl())
-@click.option("--field", help="The label field, if the model has several.")
+@field_option
 @id_option
 @encoding_option
 @click.option("--json", "as_json", is_flag=True, help="Print every group, with its tickets' ids.")

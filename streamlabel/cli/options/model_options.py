@@ -7,6 +7,12 @@ from typing import Any
 
 import click
 
+from streamlabel.cli.options.common import (
+    encoding_option,
+    id_option,
+    ignore_label_option,
+    time_option,
+)
 from streamlabel.cli.options.locations import FileOrUrl
 
 Command = Callable[..., None]
@@ -34,23 +40,13 @@ def _columns(flag: str, help: str, required: bool = False) -> Callable[[Command]
     return click.option(flag, metavar="COLUMN", multiple=True, required=required, help=help)
 
 
-def _checked_encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
-    try:
-        "".encode(name or "utf-8")
-    except (LookupError, ValueError):
-        raise click.BadParameter(f"there is no encoding {name!r}; try cp1252 or gbk.") from None
-    return name
-
-
-id_option = click.option("--id", metavar="COLUMN", help="The ticket's id, if it is not obvious.")
-encoding_option = click.option(
-    "--encoding",
-    metavar="NAME",
-    callback=_checked_encoding,
-    help="The file's encoding, such as cp1251, if it is guessed wrongly.",
-)
-ignore_label_option = click.option(
-    "--ignore-label", metavar="LABEL", multiple=True, help="Read this label as no label."
+budget_option = click.option(
+    "--budget",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=BUDGET,
+    show_default=True,
+    help="How many candidates to try. 40 is the widest search.",
 )
 _OPTIONS = (
     _columns("--text", "Text to read, such as the subject. Repeat for more.", required=True),
@@ -58,7 +54,7 @@ _OPTIONS = (
     _columns("--category", "An input with a few fixed values, such as the channel."),
     _columns("--multi-label", "A label column that may have several labels a row."),
     id_option,
-    click.option("--time", metavar="COLUMN", help="When it was opened, if not obvious."),
+    time_option,
     ignore_label_option,
     encoding_option,
     click.option(
@@ -68,14 +64,7 @@ _OPTIONS = (
         show_default=True,
         help="The share of auto-routed tickets that must be right.",
     ),
-    click.option(
-        "--budget",
-        type=click.IntRange(min=1),
-        metavar="N",
-        default=BUDGET,
-        show_default=True,
-        help="How many candidates to try. 40 is the widest search.",
-    ),
+    budget_option,
     click.option(
         "--keep",
         type=click.Choice(["html", "markup", "replies", "contacts"]),

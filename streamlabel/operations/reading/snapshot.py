@@ -54,8 +54,12 @@ class JournalSnapshot:
             if isinstance(entry, Example) and not self.control.removal(offset, entry):
                 yield offset, entry
 
-    def human_labels(self) -> HumanLabels:
-        return HumanLabels(self.control, self.examples())
+    def human_labels(self, with_text: bool = False) -> HumanLabels:
+        """The text of all the tickets takes much memory, so it is kept only if asked for."""
+        examples = self.examples()
+        if not with_text:
+            examples = ((at, example.model_copy(update={"text": {}})) for at, example in examples)
+        return HumanLabels(self.control, examples)
 
     def append(self, *commands: Command) -> None:
         """Write commands to the journal. The snapshot itself does not change."""
