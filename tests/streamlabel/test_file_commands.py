@@ -51,7 +51,7 @@ def model(history):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, streamlabel.cli; print(*sys.modules)"
+    code = "import sys, streamlabel.cli.main; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "numba", "pydantic", "rich"} & set(modules)
 
