@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 
 def tidy(label: str) -> str:
@@ -10,6 +11,7 @@ def tidy(label: str) -> str:
     return " ".join(label.split())
 
 
+@lru_cache(maxsize=4096)  # learning asks for each example's labels several times
 def label_key(label: str) -> str:
     """What labels that differ only in case, spacing or Unicode form have in common."""
     return tidy(unicodedata.normalize("NFKC", label).casefold())

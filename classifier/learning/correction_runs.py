@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import with_config
 
 from classifier.native.jit import Doubles, Keys
 
@@ -20,10 +21,11 @@ _LABEL_EVIDENCE, _MORE_FOR_EACH_TICKET = 2.0, 0.25  # a long run is tested many 
 _MOST, _ENOUGH_OTHERS = 0.7, 20  # to tell that people have stopped using a label
 
 
-class LabelledTicket(BaseModel):
+# These are made for every example, and a dataclass costs a fraction of a pydantic model.
+@with_config(ser_json_bytes="base64", val_json_bytes="base64")
+@dataclass(slots=True)
+class LabelledTicket:
     """A ticket with the label that a person gave it. Labels are `label_key`s."""
-
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     ticket: int
     agent: str | None
@@ -31,6 +33,7 @@ class LabelledTicket(BaseModel):
     features: bytes  # their keys
 
 
+@dataclass(slots=True)
 class Correction(LabelledTicket):
     """A ticket for which the model had another answer."""
 
@@ -45,13 +48,14 @@ class UsualRates(NamedTuple):
     features: Callable[[Keys], Doubles]
 
 
-class Run(BaseModel):
+@dataclass(slots=True)
+class Run:
     """Corrections that may have one cause, with the suspicion that they add up to."""
 
     suspicion: float = 0
     confirmed: bool = False  # the suspicion has passed its limit at some time
-    latest: list[Correction] = []
-    answers: dict[str, int] = {}  # the model's, counted over the whole run
+    latest: list[Correction] = field(default_factory=list)
+    answers: dict[str, int] = field(default_factory=dict)  # the model's, over the whole run
     unexplained: int = 0  # corrections that it has held since it last looked honest
 
     def add(self, correction: Correction) -> None:
@@ -88,11 +92,13 @@ class Run(BaseModel):
         return [] if is_long else _with_a_common_word(correction, alike, rates, others)
 
 
+@dataclass(slots=True)
 class Burst(Run):
     """A run of corrections to one label, with little other feedback between them."""
 
     holding: bool = False  # its latest correction was held
-    tickets: set[int] = set()  # those to learn if it ends before any run confirms the suspicion
+    # Those to learn if it ends before any run confirms the suspicion.
+    tickets: set[int] = field(default_factory=set)
 
     def includes(self, agent: str | None) -> bool:
         """Whether an agent's feedback could be part of it. Not if it is all another agent's."""

@@ -92,11 +92,11 @@ class FeedbackGuard(BaseModel):
 
     def _keep(self, given: LabelledTicket) -> None:
         """Add a ticket to the recent ones, in which no label may crowd out the others."""
-        same = [place for place, other in enumerate(self.recent) if other.label == given.label]
-        if len(same) >= _RECENT_FOR_ONE_LABEL:
-            del self.recent[same[0]]
-        kept = LabelledTicket(ticket=0, agent=None, label=given.label, features=given.features)
-        self.recent = [*self.recent[1 - _RECENT_TICKETS :], kept]
+        labels = [other.label for other in self.recent]
+        if labels.count(given.label) >= _RECENT_FOR_ONE_LABEL:
+            del self.recent[labels.index(given.label)]
+        self.recent.append(LabelledTicket(0, None, given.label, given.features))
+        del self.recent[:-_RECENT_TICKETS]
 
     def _judge_correction(self, correction: Correction, rates: UsualRates) -> Judgement:
         runs, burst = self._follow_runs(correction), self._follow_burst(correction, rates)

@@ -206,8 +206,9 @@ class OnlineLearner:
             answer = label_key(head.labels[check.answer])
             share = self._usual_share(given.label) / max(1 - self._usual_share(answer), 1e-9)
             chance, error_rate = head.chance(check), head.calibration.error_rate
+            how_much = surprise(chance, error_rate, min(share, 1))
             given = Correction(
-                **dict(given), answer=answer, surprise=surprise(chance, error_rate, min(share, 1))
+                given.ticket, given.agent, given.label, given.features, answer, how_much
             )
         return self.state.guard.judge(given, self._rates)
 

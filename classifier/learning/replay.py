@@ -271,7 +271,7 @@ class JournalReplayer:
         labels, declared = self._in_model_names(offset, example.labels[field], field)
         outcome = self._learners[field].learn_one(
             TrainingExample(
-                ticket=_ticket_number(example.id),
+                ticket=ticket_number(ticket),
                 vector=vectors[offset],
                 labels=labels,
                 declared=declared,

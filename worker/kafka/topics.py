@@ -78,7 +78,8 @@ def prepare_checkpoints_topic(cluster: Cluster, settings: Settings, topic: str) 
         needed = {name: _CHECKPOINTS[name] for name in ("cleanup.policy", "retention.ms")}
         cluster.create_topic(topic, 1, needed)
     config = cluster.topic_config(topic)
-    if "delete" not in config["cleanup.policy"] or not 0 < int(config["retention.ms"]) <= _DAY_MS:
+    kept = int(config.get("retention.ms") or -1)
+    if "delete" not in config.get("cleanup.policy", "") or not 0 < kept <= _DAY_MS:
         raise UserError(
             f"{topic} would keep what an erased ticket taught: give it cleanup.policy=delete and "
             f"retention.ms={_DAY_MS}"

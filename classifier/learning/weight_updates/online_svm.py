@@ -18,10 +18,14 @@ from classifier.model.head import Head
 from classifier.model.model import Arrays
 from classifier.model.scoring import UNUSED, LinearModel, scatter, score
 from classifier.native.jit import Doubles, Flags, Floats, Ints, Offsets, compiled
+from classifier.native.simd import prefetch
 from schemas.manifest import Learning
 
 _NEGLIGIBLE = 0.01  # a change that is not worth the writes
 _MARGIN_GROWTH = 1.25  # with the logarithm of the number of labels, which share the softmax
+
+_NO_DUALS = np.zeros((0, 0), np.float32)
+_CACHE_LINE = 16  # rows or values
 
 
 class SvmUpdater:
@@ -42,8 +46,9 @@ class SvmUpdater:
     def remember(self, ticket: int, rows: Ints, values: Floats, wanted: Flags) -> None:
         memory, learning = self._memory, self._learning
         relabelled = memory.relabel(ticket, wanted)
-        slots = np.append(relabelled, draw_slots(memory.count, learning.replays))
-        ages = (memory.count - 1 - slots) % CAPACITY
+        slots, costs = _choose_replays(
+            relabelled, memory.count, learning.replays, learning.cost, learning.half_cost_age
+        )
         _replay(
             self._head.linear,
             memory.arrays["rows"],
@@ -51,7 +56,7 @@ class SvmUpdater:
             memory.arrays["wanted"],
             self._duals(),
             slots,
-            learning.cost / (1 + ages / learning.half_cost_age),
+            costs,
             learning.margin,
             learning.bias_share,
         )
@@ -62,7 +67,7 @@ class SvmUpdater:
         """A coefficient for each slot and column. Those of the training rows start at zero."""
         arrays = self._memory.arrays
         shape = arrays["wanted"].shape
-        duals: Floats = arrays.get("duals", np.zeros((0, 0), np.float32))
+        duals: Floats = arrays.get("duals", _NO_DUALS)
         if duals.shape != shape:
             more = (0, shape[0] - duals.shape[0]), (0, shape[1] - duals.shape[1])
             duals = arrays["duals"] = np.pad(duals, more)
@@ -78,6 +83,16 @@ def learned_lead(margin: float, labels: int) -> float:
 
 
 @compiled
+def _choose_replays(
+    relabelled: Offsets, count: int, draws: int, cost: float, half_cost_age: float
+) -> tuple[Offsets, Doubles]:
+    """The slots to learn again, and the cost of each, which falls with its age."""
+    slots = np.concatenate((relabelled, draw_slots(count, draws)))
+    ages = (count - 1 - slots) % CAPACITY
+    return slots, cost / (1 + ages / half_cost_age)
+
+
+@compiled
 def _replay(
     linear: LinearModel,
     rows: Ints,
@@ -90,6 +105,10 @@ def _replay(
     bias_share: float,
 ) -> None:
     for index, slot in enumerate(slots):
+        coming = slots[min(index + 1, len(slots) - 1)] * rows.shape[1]
+        for place in range(coming, coming + rows.shape[1], _CACHE_LINE):
+            prefetch(rows, place)
+            prefetch(values, place)
         size = feature_count(rows[slot])
         features = rows[slot, :size], values[slot, :size]
         _step(linear, *features, wanted[slot], duals[slot], costs[index], margin, bias_share)

@@ -55,10 +55,19 @@ class ReplayMemory:
         arrays = self.arrays
         if more := len(wanted) - arrays["wanted"].shape[1]:
             arrays["wanted"] = np.pad(arrays["wanted"], ((0, 0), (0, more)))
-        tickets: Hashes = arrays["tickets"]
-        slots = np.flatnonzero(tickets == np.uint64(ticket))
-        arrays["wanted"][slots] = wanted
-        return slots
+        return _relabel(arrays["tickets"], np.uint64(ticket), arrays["wanted"], wanted)
+
+
+@compiled
+def _relabel(tickets: Hashes, ticket: np.uint64, kept_wanted: Flags, wanted: Flags) -> Offsets:
+    count = 0  # counting is many times quicker than listing, and there is seldom one
+    for slot in range(len(tickets)):
+        count += tickets[at(slot)] == ticket
+    slots = np.flatnonzero(tickets == ticket) if count else np.zeros(0, np.int64)
+    for slot in slots:
+        for column in range(len(wanted)):
+            kept_wanted[slot, column] = wanted[column]
+    return slots
 
 
 @compiled

@@ -8,10 +8,15 @@ from pathlib import Path
 import pytest
 import trustme
 
+from classifier.learning.control_state import ControlState
+from classifier.learning.replay import JournalReplayer
+from classifier.model import storage
 from schemas.errors import UserError
+from schemas.journal import Promote
 from schemas.security import Security
 from schemas.settings import load_settings
 from streamlabel.brokers import free_port
+from tests.classifier.journals import examples, state
 from tests.kafka import eventually, unique_settings
 from tests.worker.kafka.secured import (
     PASSWORD,
@@ -22,6 +27,11 @@ from tests.worker.kafka.secured import (
     write_identity,
 )
 from tests.worker.kafka.traffic import answers, no_gap, numbered, numbers, read_all, take, write
+from worker.serving.checkpoints.checkpoint import Checkpoint
+from worker.serving.checkpoints.topic import CheckpointTopic
+from worker.serving.journal import Journal
+from worker.serving.relearning import advance
+from worker.serving.replica import Replica
 
 DOCS = Path(__file__).parents[3] / "docs" / "security.md"
 SCRAM = {"mechanism": "SCRAM-SHA-512", "username": USER, "password": PASSWORD}
@@ -185,6 +195,28 @@ def test_the_documented_rights_are_enough(cluster, log_in, secured, settings, ke
     eventually(lambda: len(read_all(worker, topics.predictions)) == 2)
     worker.commit(f"{group}.feedback", topics.feedback, {0: 1})
     assert worker.committed(f"{group}.feedback", topics.feedback) == {0: 1}
+
+
+def test_a_checkpoint_is_shared_with_the_documented_rights_and_refused_without(
+    cluster, log_in, secured, settings, model, tmp_path
+):
+    cluster.create_topic(settings.topics.journal, 1, {})
+    journal = Journal(cluster, settings.topics.journal)
+    journal.append(Promote(model="0" * 64, location=""), *examples(20))
+    replica = Replica(JournalReplayer(storage.load(model), ControlState()))
+    advance(replica, journal, journal.end(), lambda: None)
+    saved, taken = Checkpoint(tmp_path / "one"), Checkpoint(tmp_path / "other")
+    saved.save(replica)
+
+    topic = CheckpointTopic(log_in(**SCRAM), settings, tmp_path)
+    with pytest.raises(UserError, match=f"{topic.name}: not authorized"):
+        topic.upload(saved, lambda: None)
+    secured.grant(documented_rights(settings))
+    topic.upload(saved, lambda: None)
+    (shared,) = journal.control(journal.end()).checkpoints.values()
+    assert state(topic.download(shared, taken, str(model), lambda: None).replayer) == state(
+        replica.replayer
+    )
 
 
 def test_a_missing_right_is_named(log_in, secured, settings, topic, output, keep):
