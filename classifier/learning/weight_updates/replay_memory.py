@@ -64,9 +64,9 @@ def _relabel(tickets: Hashes, ticket: np.uint64, kept_wanted: Flags, wanted: Fla
     for slot in range(len(tickets)):
         count += tickets[at(slot)] == ticket
     slots = np.flatnonzero(tickets == ticket) if count else np.zeros(0, np.int64)
-    for slot in slots:
+    for found in slots:
         for column in range(len(wanted)):
-            kept_wanted[slot, column] = wanted[column]
+            kept_wanted[found, column] = wanted[column]
     return slots
 
 
