@@ -7,9 +7,11 @@ import numpy as np
 
 from classifier.features.encoder import Encoder, unit
 from classifier.learning.label_descriptions import described_text
+from classifier.learning.weight_updates.online_svm import learned_lead
 from classifier.learning.weight_updates.replay_memory import ReplayMemory
 from classifier.model.head import Head
 from classifier.model.model import Arrays, Model
+from classifier.model.scoring import LinearModel, score_many
 from classifier.native.jit import Flags, Floats, Offsets
 from classifier.native.simd import padded
 from classifier.routing.calibration import Calibration
@@ -30,13 +32,14 @@ from trainer.fitting import training
 from trainer.fitting.algorithms import Algorithm
 from trainer.fitting.blend import Blend
 from trainer.fitting.candidates import FeatureSpace
-from trainer.fitting.matrix import build_matrix
+from trainer.fitting.matrix import Matrix, build_matrix
 from trainer.fitting.training import TrainingOptions, TrainingResult
 
 _ENCODER_WEIGHT = 1.8
 _SVM = Blend((Algorithm("svm", 0.3),), np.ones(1), np.zeros(1, np.float32))
-# With only the names, a close fit would learn their spelling. This one is scaled up to match.
-_LOOSE_SVM = Blend((Algorithm("svm", 0.03),), np.full(1, 4.0), np.zeros(1, np.float32))
+# With only the names, a close fit would learn their spelling.
+_LOOSE_SVM = Blend((Algorithm("svm", 0.03),), np.ones(1), np.zeros(1, np.float32))
+_TICKET_LEAD = 0.5  # the lead that a ticket gives its label, against that of the label's name
 _LABEL_REPEATS = 3  # a person's label counts as this many guesses in the fit
 _FEWEST_TO_GUESS = 4  # unlabelled rows a label. Guesses on fewer do worse than the names alone
 ENOUGH_LABELS = 50  # a label with this many labelled rows takes no guesses
@@ -171,6 +174,8 @@ def _fit(
     repeats = np.where(known == UNLABELLED, 1, _LABEL_REPEATS)
     svm = _SVM if (guessed != UNLABELLED).any() else _LOOSE_SVM
     linear = svm.fit(matrix, targets, np.arange(len(texts)).repeat(repeats))
+    if svm is _LOOSE_SVM:
+        _scale_for_learning(linear, matrix, len(labels))
     thresholds = np.full(len(linear.bias), 0.5, np.float32)
     head = Head(labels, linear, thresholds, Calibration(options.precision))
 
@@ -188,6 +193,19 @@ def _fit(
         descriptions=descriptions,
     )
     return training.assemble(options, matrix, [described], {field: head}, {field: memory})
+
+
+def _scale_for_learning(linear: LinearModel, matrix: Matrix, labels: int) -> None:
+    """Scale the weights up to about the size that online learning aims for.
+
+    Smaller ones would be drowned by the first few corrections. The last rows are the names.
+    """
+    scores = score_many(linear, *matrix.sparse)[-labels:, :labels]
+    lead = _TICKET_LEAD * (scores.max(axis=1) - scores.mean(axis=1)).mean()
+    wanted = learned_lead(training.ONLINE_SVM.margin, labels)
+    if 0 < lead < wanted:
+        linear.weights[:] *= wanted / lead
+        linear.bias[:] *= wanted / lead
 
 
 def _guesses(vectors: Floats, names: Floats, given: Offsets) -> Offsets:
