@@ -1,7 +1,6 @@
 """What encoders add on banking77 and titanium, and what they cost."""
 
 import random
-import subprocess
 import time
 from collections import defaultdict
 from contextlib import ExitStack
@@ -9,22 +8,23 @@ from statistics import mean, median
 
 import orjson
 import platformdirs
+import psutil
 from sklearn.svm import LinearSVC
 
 from benchmarks.accuracy import evaluate, simulate
 from benchmarks.bench import Bench, streamlabel, table
 from benchmarks.sets import BANKING, TITANIUM, Task
-from benchmarks.throughput import Backlog, Peer, Run, measure
+from benchmarks.throughput import Peer, Run
 from classifier.model import storage
 from schemas.manifest import USUAL_CLEANING
-from tests.kafka import CLIENTS
+from tests.kafka import eventually
 from trainer.data.targets import build_targets
 from trainer.encoders import NETWORKS, open_encoder
 
 MINILM, NETWORK = "--encoder=all-MiniLM-L6-v2", "--encoder=cnn"
 STRICT = "--precision=0.98"  # it changes which tickets are routed, and no label
-PEER, PEER_REQUIREMENTS = "sentence-transformers", "requirements-transformers.txt"
-SPEED_HEADER = ("Client", "Contender", "Tickets/s", "× peer", "CPU µs", "MB")
+PEER = "sentence-transformers"
+WARM_UP = 30  # tickets
 FEW, DRAWS = 10, 5
 
 
@@ -105,48 +105,64 @@ def _agreement(bench: Bench):
         yield f"`{flag}`", len(corrected), f"{share:.0%}", f"{same:,} of {len(tickets):,}"
 
 
-def _ours(bench: Bench, backlog: Backlog, client, model):
-    with bench.deployment(backlog.topic, client=client, role="classify") as deployment:
-        return measure(deployment, backlog, deployment.start(model).ready().process.pid)
+def _serve(deployment, pid, task: Task, train, test):
+    """From publishing the test rows until the last one's prediction is on the topic.
 
+    Each is sent once, since an encoder may skip a text that it has twice in a batch.
+    """
 
-def _speed(bench: Bench, task: Task, models, clients, job):
-    """Our `models`, by name, and the peer take turns on the task's test split."""
-    backlog, job = (
-        Backlog(bench, task, job["tickets"], dict),
-        job | {"task": "serve", "jira": False},
+    def tickets(rows, prefix):
+        return [
+            {"id": f"{prefix}{number}", **{name: row[name] for name in task.inputs}}
+            for number, row in enumerate(rows)
+        ]
+
+    def done():
+        return sum(deployment.cluster.ends(deployment.topics.predictions).values())
+
+    deployment.predict(tickets(train[:WARM_UP], "warm"))
+    process, sent = psutil.Process(pid), tickets(test, "")
+    began, used = time.perf_counter(), sum(process.cpu_times()[:2])
+    deployment.send(sent)
+    eventually(lambda: done() >= WARM_UP + len(test), 900)
+    seconds, cpu = time.perf_counter() - began, sum(process.cpu_times()[:2]) - used
+
+    truth = {ticket["id"]: row[task.label] for ticket, row in zip(sent, test, strict=True)}
+    answers = (orjson.loads(r.value) for r in deployment.records(deployment.topics.predictions))
+    right = sum(
+        answer.get("fields", {}).get(task.label, answer)["label"] == truth[answer["id"]]
+        for answer in answers
+        if answer["id"] in truth
     )
-    runs = defaultdict(list)
-    with ExitStack() as stack:
-        peer = Peer(bench, task, PEER, stack, job, requirements=PEER_REQUIREMENTS)
-        for client in list(clients) * bench.runs:
-            runs[client, PEER].append(peer.run(bench, backlog, client))
-            for name, model in models.items():
-                runs[client, name].append(_ours(bench, backlog, client, model))
-    medians = {name: Run(*map(median, zip(*own, strict=True))) for name, own in runs.items()}
-    for (client, name), run in medians.items():
-        ratio = run.rate / medians[client, PEER].rate
-        yield (
-            client,
-            name,
-            f"{run.rate:,.0f}",
-            f"{ratio:.2f}",
-            f"{run.cpu:,.0f}",
-            f"{run.memory:.0f}",
-        )
+    memory = process.memory_info().rss / 1e6
+    return Run(len(test) / seconds, 1e6 * cpu / len(test), memory, right / len(test))
 
 
-def _peer_options(batch_size):
+def _race(bench: Bench, task: Task, model, batch_size):
+    """A worker and the peer take turns, on librdkafka. `batch_size` is the peer's quickest."""
     cache = platformdirs.user_cache_path("streamlabel") / "peers" / "vectors"
-    return {"cache": str(cache), "batch_size": batch_size}
-
-
-def _peer_accuracy(bench: Bench, task: Task, options):
-    train, test = task.split(bench.data)
-    job = {"task": "score", "options": options, "test_texts": list(map(task.text, test))}
-    job["test_labels"] = [row[task.label] for row in test]
-    command = bench.peer_command(PEER, task, train, job, PEER_REQUIREMENTS)
-    return orjson.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["result"]
+    options = {"cache": str(cache), "batch_size": batch_size}
+    job, rows = {"task": "serve", "jira": False, "options": options}, task.split(bench.data)
+    theirs, ours = [], []
+    with ExitStack() as stack:
+        peer = Peer(bench, task, PEER, stack, job, requirements="requirements-transformers.txt")
+        for _ in range(bench.runs):
+            with bench.deployment() as deployment, peer.serving(deployment, "librdkafka") as pid:
+                theirs.append(_serve(deployment, pid, task, *rows))
+            with bench.deployment(client="librdkafka", role="classify") as deployment:
+                pid = deployment.start(model).ready().process.pid
+                ours.append(_serve(deployment, pid, task, *rows))
+    us, them = (Run(*map(median, zip(*runs, strict=True))) for runs in (ours, theirs))
+    tokens = storage.load(model).manifest.encoder.tokens
+    header = ("Contender", "Tokens read", "Tickets/s", "× peer", "CPU ms", "MB", "Accuracy")
+    lines = (
+        (
+            *(name, read, f"{run.rate:,.0f}", f"{run.rate / them.rate:.1f}"),
+            *(f"{run.cpu / 1000:.1f}", f"{run.memory:.0f}", f"{run.accuracy:.3f}"),
+        )
+        for name, read, run in (("**streamlabel**", tokens, us), (PEER, 256, them))
+    )
+    table(f"all-MiniLM-L6-v2 on {task.name}, topic to topic", header, lines)
 
 
 def encoders(bench: Bench):
@@ -154,9 +170,7 @@ def encoders(bench: Bench):
     table("Encoders, on banking77", header, _accuracy(bench))
     header = ("Encoder", "Corrections", "Answered by the other", "Same answer")
     table("Two workers, then one alone", header, _agreement(bench))
-    models = {f"`{flag}`": bench.model(BANKING, STRICT, flag) for flag in (MINILM, NETWORK)}
-    job = {"tickets": 200_000, "options": _peer_options(batch_size=64)}
-    table("Encoders, topic to topic", SPEED_HEADER, _speed(bench, BANKING, models, CLIENTS, job))
+    _race(bench, BANKING, bench.model(BANKING, STRICT, MINILM), batch_size=64)
 
 
 def networks(bench: Bench):
@@ -171,16 +185,5 @@ def mpnet(bench: Bench):
 
 
 def long_tickets(bench: Bench):
-    task, options = _Recent(*TITANIUM), _peer_options(batch_size=8)  # its quickest on long texts
-    train, test = task.split(bench.data)
-    model = bench.train(task, train, MINILM)
-    scores = orjson.loads(streamlabel("evaluate", model, bench.file(test), "--json"))
-    tokens = storage.load(model).manifest.encoder.tokens
-    rows = [
-        ("**streamlabel**", tokens, f"{scores['accuracy']:.3f}"),
-        (PEER, 256, f"{_peer_accuracy(bench, task, options):.3f}"),
-    ]
-    table("all-MiniLM-L6-v2, on titanium", ("Contender", "Tokens read", "Accuracy"), rows)
-    job = {"tickets": 30_000, "batch": 256, "options": options}
-    speeds = _speed(bench, task, {"**streamlabel**": model}, ["librdkafka"], job)
-    table("The same, topic to topic", SPEED_HEADER, speeds)
+    task = _Recent(*TITANIUM)
+    _race(bench, task, bench.train(task, task.split(bench.data)[0], MINILM), batch_size=8)

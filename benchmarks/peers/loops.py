@@ -24,7 +24,7 @@ def answer(model, inputs, tickets, jira=False):
     ]
 
 
-def kafka_python(answer, brokers, source, sink, batch):
+def kafka_python(answer, brokers, source, sink):
     from kafka import KafkaConsumer, KafkaProducer
 
     consumer = KafkaConsumer(
@@ -33,7 +33,7 @@ def kafka_python(answer, brokers, source, sink, batch):
         group_id=sink,
         enable_auto_commit=False,
         auto_offset_reset="earliest",
-        max_poll_records=batch,
+        max_poll_records=BATCH,
         metrics_enabled=False,
     )
     producer = KafkaProducer(
@@ -49,7 +49,7 @@ def kafka_python(answer, brokers, source, sink, batch):
             consumer.commit()
 
 
-def librdkafka(answer, brokers, source, sink, batch):
+def librdkafka(answer, brokers, source, sink):
     from confluent_kafka import Consumer, Producer
 
     def failed(error, _):
@@ -72,7 +72,7 @@ def librdkafka(answer, brokers, source, sink, batch):
     consumer.subscribe([source])
     while True:
         # With a timeout, `consume` would wait for all that it is asked for.
-        messages = consumer.consume(batch, 0) or consumer.consume(1, 0.1)
+        messages = consumer.consume(BATCH, 0) or consumer.consume(1, 0.1)
         if tickets := [orjson.loads(m.value()) for m in messages]:
             for key, value in answer(tickets):
                 producer.produce(sink, value, key)
@@ -80,13 +80,13 @@ def librdkafka(answer, brokers, source, sink, batch):
             consumer.commit(asynchronous=False)
 
 
-def quix(answer, brokers, source, sink, batch):
+def quix(answer, brokers, source, sink):
     """Its dataframes take a record at a time, so the model runs in a sink, which gets batches."""
     from quixstreams import Application
     from quixstreams.sinks import BatchingSink
 
     app = Application(
-        brokers, consumer_group=sink, auto_offset_reset="earliest", commit_every=6 * batch
+        brokers, consumer_group=sink, auto_offset_reset="earliest", commit_every=6 * BATCH
     )
     producer = app.get_producer()
 

@@ -23,16 +23,10 @@ def serve(model, job):
         else:
             os.dup2(2, 1)
             loop, *where = orjson.loads(line)
-            LOOPS[loop](
-                partial(answer, model, job["inputs"], jira=job["jira"]),
-                *where,
-                job.get("batch", BATCH),
-            )
+            LOOPS[loop](partial(answer, model, job["inputs"], jira=job["jira"]), *where)
 
 
 def score(model, job):
-    if hasattr(model, "score"):
-        return model.score(job["test_texts"], job["test_labels"])
     answers = model.predict(job["test_texts"])
     return sum(a[0] == b for a, b in zip(answers, job["test_labels"], strict=True)) / len(answers)
 

@@ -119,7 +119,7 @@ class VowpalWabbit:
 class SentenceTransformers:
     """all-MiniLM-L6-v2 in PyTorch, and logistic regression.
 
-    Encoding takes minutes, so the vectors to train and score on are kept in the folder `cache`.
+    Encoding takes minutes, so the vectors to train on are kept in the folder `cache`.
     """
 
     def __init__(self, texts, labels, cache, batch_size):
@@ -134,9 +134,6 @@ class SentenceTransformers:
         self._encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
         self._cache, self._batch_size = Path(cache), batch_size
         self._model = LogisticRegression(C=30, max_iter=300).fit(self._cached(texts), labels)
-
-    def score(self, texts, labels):
-        return float(self._model.score(self._cached(texts), labels))
 
     def predict(self, texts):
         chances = self._model.predict_proba(self._encode(texts))
