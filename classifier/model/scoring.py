@@ -8,7 +8,7 @@ from classifier.native.jit import Doubles, Floats, Ints, Offsets, at, compiled, 
 from classifier.native.simd import LANES, add_scaled, load, padded, prefetch, store
 
 UNUSED = -1
-_AHEAD = 16  # how many features early to ask for memory
+_AHEAD = 40  # how many features early to ask for memory
 
 
 class LinearModel(NamedTuple):
@@ -47,6 +47,7 @@ def gather(weights: Floats, rows: Ints, values: Floats, scores: Floats) -> None:
         for index in range(len(rows)):
             coming = rows[at(min(index + _AHEAD, len(rows) - 1))] * width
             prefetch(weights, coming + a)
+            prefetch(weights, coming + c)
             prefetch(weights, coming + d + LANES - 1)
             row, value = _or_nothing(rows[at(index)], values[at(index)])
             sum_a = add_scaled(sum_a, load(weights, row * width + a), value)
