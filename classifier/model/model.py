@@ -18,10 +18,20 @@ from classifier.model.predictions import BatchPredictions
 from classifier.model.scoring import score_many
 from classifier.native.jit import Doubles, Floats, Ints, Keys
 from classifier.routing.unfamiliar import support
+from classifier.text.cleaner import CleanedTexts
 from schemas import limits
 from schemas.manifest import Manifest
 
 Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class PreparedTexts:
+    """Tickets after the steps that no learning changes: cleaning, and any encoder."""
+
+    count: int
+    cleaned: CleanedTexts
+    encoded: Halves | None
 
 
 @dataclass
@@ -44,26 +54,22 @@ class Model:
     def __post_init__(self) -> None:
         self.parents = {name: Parents(head) for name, head in self.heads.items()}
 
+    def prepare(self, texts: Sequence[Text], encoded: Halves | None = None) -> PreparedTexts:
+        """The first half of predicting, which may run while the model learns."""
+        if self.dense and encoded is None:
+            encoded = self.dense.encoder(texts)
+        return PreparedTexts(len(texts), self.featurizer.clean(texts), encoded)
+
     def scores(
         self, texts: Sequence[Text], encoded: Halves | None = None
     ) -> tuple[dict[str, Floats], Floats]:
         """Every field's raw scores from one pass over the text, and each ticket's familiarity."""
-        scores = {
-            name: np.empty((len(texts), len(head.thresholds)), np.float32)
-            for name, head in self.heads.items()
-        }
-        familiar = np.empty(len(texts), np.float32)
-        done = 0
-        for chunk in self._rows(texts, encoded):
-            span = slice(done, done := done + len(chunk.familiar))
-            familiar[span] = chunk.familiar
-            for name, head in self.heads.items():
-                scores[name][span] = score_many(head.linear, chunk.starts, chunk.rows, chunk.values)
-                if head.neighbours:
-                    head.neighbours.vote(chunk.starts, chunk.keys, chunk.values, scores[name][span])
-        return scores, familiar
+        return self._score(self.prepare(texts, encoded))
 
     def predict(self, texts: Sequence[Text]) -> BatchPredictions:
+        return self.predict_prepared(self.prepare(texts))
+
+    def predict_prepared(self, texts: PreparedTexts) -> BatchPredictions:
         scores, familiar, understood = self._read(texts)
         fields = {
             name: self.heads[name].predict(scores[name], choice, understood)
@@ -76,7 +82,7 @@ class Model:
 
     def supports(self, texts: Sequence[Text]) -> dict[str, Floats]:
         """For each field, how well each ticket fits any of its labels."""
-        scores, _, understood = self._read(texts)
+        scores, _, understood = self._read(self.prepare(texts))
         return {
             name: support(head.linear, scores[name], understood)
             for name, head in self.heads.items()
@@ -95,7 +101,7 @@ class Model:
         self, texts: Sequence[Text], stored: Sequence[dict[str, bytes]] = ()
     ) -> list[Vector]:
         encoded = self.dense.encoder.recall(texts, stored) if self.dense and stored else None
-        chunks = self._rows(texts, encoded)
+        chunks = self._rows(self.prepare(texts, encoded))
         return [chunk.one(i) for chunk in chunks for i in range(len(chunk.familiar))]
 
     def text_keys(self, vector: Vector) -> Keys:
@@ -124,20 +130,36 @@ class Model:
             head.reserve(len(self.vocabulary))
         return self.vocabulary.rows(keys)
 
-    def _read(self, texts: Sequence[Text]) -> tuple[dict[str, Floats], Floats, Floats]:
+    def _read(self, texts: PreparedTexts) -> tuple[dict[str, Floats], Floats, Floats]:
         """The scores, the share of each ticket's words that are known, and the share understood.
 
         A pretrained encoder understands words that training did not have.
         """
-        encoded = self.dense.encoder(texts) if self.dense else None
-        scores, familiar = self.scores(texts, encoded)
+        scores, familiar = self._score(texts)
         if self.dense and self.dense.encoder.encoding.pretrained:
-            return scores, familiar, np.maximum(familiar, np.any(encoded, axis=1))
+            return scores, familiar, np.maximum(familiar, np.any(texts.encoded, axis=1))
         return scores, familiar, familiar
 
-    def _rows(self, texts: Sequence[Text], encoded: Halves | None) -> Iterator[Rows]:
-        chunks = self.featurizer(texts, self.vocabulary)
-        if not self.dense:
-            return chunks
-        encoded = self.dense.encoder(texts) if encoded is None else encoded
-        return self.dense.extend(chunks, encoded, self.vocabulary)
+    def _score(self, texts: PreparedTexts) -> tuple[dict[str, Floats], Floats]:
+        scores = {
+            name: np.empty((texts.count, len(head.thresholds)), np.float32)
+            for name, head in self.heads.items()
+        }
+        familiar = np.empty(texts.count, np.float32)
+        done = 0
+        for chunk in self._rows(texts):
+            span = slice(done, done := done + len(chunk.familiar))
+            familiar[span] = chunk.familiar
+            for name, head in self.heads.items():
+                scores[name][span] = score_many(head.linear, chunk.starts, chunk.rows, chunk.values)
+                if head.neighbours:
+                    head.neighbours.vote(chunk.starts, chunk.keys, chunk.values, scores[name][span])
+        return scores, familiar
+
+    def _rows(self, texts: PreparedTexts) -> Iterator[Rows]:
+        if not texts.count:
+            return iter(())
+        chunks = self.featurizer.rows(texts.cleaned, len(self.manifest.inputs), self.vocabulary)
+        if self.dense and texts.encoded is not None:
+            return self.dense.extend(chunks, texts.encoded, self.vocabulary)
+        return chunks

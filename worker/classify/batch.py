@@ -54,9 +54,11 @@ def classify_tickets(
     sources, ids, others = batch.sources, batch.ids, batch.others
     if not ids:
         return ClassifiedBatch([], others, "", None, (), 0)
+    began = time.perf_counter()
+    prepared = served.prepare(batch.texts)
     with served.locked() as replayer:
-        began, model, version = time.perf_counter(), replayer.model, replayer.version
-        predicted = model.predict(batch.texts)
+        model, version = replayer.model, replayer.version
+        predicted = model.predict_prepared(prepared)
         seconds = time.perf_counter() - began
         mark_stale(predicted, batch, replayer, settings.stale_after)
         rate = audit_rate(model) if settings.audit_rate is None else settings.audit_rate
