@@ -24,6 +24,8 @@ from worker.kafka.library import (
 )
 
 PATIENCE_MS = library.PATIENCE_SECONDS * 1000
+# A poll gives at most one fetch, and each costs a round of requests. librdkafka queues several.
+_FETCH_BYTES = 3 * library.FETCH_BYTES
 _END_OF_NOTE = "\0"  # confluent-kafka writes one, and reads past the end of a note that has none
 
 
@@ -70,7 +72,7 @@ class Consumer:
             "isolation_level": "read_committed",
             "allow_auto_create_topics": False,
             "fetch_max_wait_ms": 0 if role.seeks else 500,
-            "fetch_max_bytes": library.FETCH_BYTES,
+            "fetch_max_bytes": _FETCH_BYTES,
             "max_partition_fetch_bytes": role.partition_fetch_bytes,
             "metrics_enabled": False,
         }
