@@ -1,6 +1,6 @@
 """The loop that turns tickets into predictions."""
 
-from concurrent.futures import Future
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -16,6 +16,7 @@ from worker.supervisor import Heartbeat
 
 _FEWEST_RECORDS, _MOST_RECORDS = 16, 10_000  # to ask for in one poll
 _BATCH_SECONDS = 0.1  # of scoring
+_COMMIT_SECONDS = 0.05  # between commits. One for each small batch would take a quarter of its time
 _RECORDS_WHEN_BUSY = 200  # in a batch. From here on, the next batch is polled early
 _PIECE_BYTES = 2**20  # large enough to keep a thread busy, small enough not to delay learning
 _TICKET_BYTES = 150  # what a ticket costs apart from its text, as if it were text
@@ -23,7 +24,7 @@ _TICKET_BYTES = 150  # what a ticket costs apart from its text, as if it were te
 
 class _Batch(NamedTuple):
     records: Records
-    pieces: list[Future[ClassifiedBatch]]
+    pieces: list[Callable[[], ClassifiedBatch]]  # each call blocks until that piece is done
 
 
 class ClassifyLoop:
@@ -44,10 +45,8 @@ class ClassifyLoop:
         """
         self._serving.wait(heartbeat)
         group, topic = self._settings.group, self._settings.topics.documents
-        with (
-            closing(self._cluster.member(group, topic, self._outbox.gap)) as member,
-            closing(ThreadPair()) as threads,
-        ):
+        member = self._cluster.member(group, topic, self._outbox.gap, _COMMIT_SECONDS)
+        with closing(member), closing(ThreadPair()) as threads:
             ahead = None
             while True:
                 heartbeat()
@@ -64,7 +63,11 @@ class ClassifyLoop:
                 heartbeat.connected()
 
     def _start(self, threads: ThreadPair, records: Records) -> _Batch:
-        pieces = [threads.submit(self._classify, piece) for piece in _pieces(records)]
+        pieces: list[Callable[[], ClassifiedBatch]]
+        if len(records) < _FEWEST_RECORDS:  # sooner done here than handed to a thread
+            pieces = [partial(self._classify, piece) for piece in _pieces(records)]
+        else:
+            pieces = [threads.submit(self._classify, piece).result for piece in _pieces(records)]
         # Without them here, each piece's bytes are freed as soon as they have been read.
         return _Batch(replace(records, keys=(), values=()), pieces)
 
@@ -73,7 +76,7 @@ class ClassifyLoop:
 
         False if a rebalance came between. Then this batch and the next are polled again.
         """
-        pieces = [piece.result() for piece in batch.pieces]
+        pieces = [piece() for piece in batch.pieces]
         self._outbox.clear()
         for piece in pieces:
             self._outbox.messages += piece.messages

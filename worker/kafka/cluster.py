@@ -26,12 +26,12 @@ class KafkaCluster(TopicAdmin):
         self._batch_bytes = BATCH_BYTES
         self._offset_clients: dict[ConsumerRole, SharedClient[Consumer]] = {}
 
-    def member(self, group: str, topic: str, on_gap: OnGap) -> Member:
+    def member(self, group: str, topic: str, on_gap: OnGap, commit_seconds: float = 0) -> Member:
         exactly_once = self._settings.delivery == "exactly-once"
         transactional_id = f"{group}.{uuid.uuid4().hex}" if exactly_once else None
         writer = self._writer(transactional_id)
         reader = self._reader(ConsumerRole(topic, group, self._settings.instance_id), on_gap)
-        return GroupMember(reader, writer, exactly_once)
+        return GroupMember(reader, writer, exactly_once, commit_seconds)
 
     def election(self, group: str, topic: str) -> Election:
         return GroupElection(self._reader(ConsumerRole(topic, group)))

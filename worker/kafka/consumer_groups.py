@@ -1,5 +1,9 @@
 """Membership of a consumer group: to share out work, or to choose a leader."""
 
+import time
+from contextlib import suppress
+
+from schemas.errors import UserError
 from worker.kafka.interface import Offsets, Output, Records, Unavailable
 from worker.kafka.library import Rebalanced
 from worker.kafka.reader import TopicReader
@@ -10,11 +14,16 @@ from worker.kafka.writer import TopicWriter
 class GroupMember:
     """A `Member`. After any call that raises, it must be closed and replaced."""
 
-    def __init__(self, reader: TopicReader, writer: TopicWriter, exactly_once: bool) -> None:
+    def __init__(
+        self, reader: TopicReader, writer: TopicWriter, exactly_once: bool, commit_seconds: float
+    ) -> None:
         self._reader = reader
         self._consumer = reader.consumer
         self._writer = writer
         self._exactly_once = exactly_once
+        self._commit_seconds = commit_seconds
+        self._commit_at = 0.0  # no commit comes before this time, outside a transaction
+        self._delayed = False  # whether one is waiting for it
         self._committed: Offsets = {}
         self._answered: Offsets = {}  # all before these has its output in Kafka
         self._before_poll: Offsets = {}
@@ -25,6 +34,8 @@ class GroupMember:
     def poll(self, limit: int, timeout: float) -> Records:
         self._begin()
         self._before_poll = self._reader.positions()
+        if self._delayed:
+            timeout = min(timeout, self._commit_seconds)
         records = self._reader.poll(limit, timeout)
         self._failed = False
         return records
@@ -47,6 +58,10 @@ class GroupMember:
         }
 
     def close(self) -> None:
+        if self._delayed and not self._failed:
+            self._commit_at = 0
+            with suppress(Unavailable, UserError):  # then those records are only repeated
+                self._deliver([], self._answered)
         self._writer.close()
         self._reader.close()
 
@@ -62,7 +77,11 @@ class GroupMember:
         try:
             if not self._exactly_once:
                 self._writer.publish(messages)
+                self._delayed = bool(offsets) and time.monotonic() < self._commit_at
+                if self._delayed:
+                    return True
                 if offsets:
+                    self._commit_at = time.monotonic() + self._commit_seconds
                     self._consumer.commit(commits)
             elif messages or offsets:
                 self._writer.transact(messages, commits, self._consumer)

@@ -183,8 +183,12 @@ class Writer(Protocol):
 class Cluster(Protocol):
     """One Kafka cluster. It may be shared between threads; what it opens may not."""
 
-    def member(self, group: str, topic: str, on_gap: OnGap) -> Member:
-        """A group with no committed offset starts at the beginning."""
+    def member(self, group: str, topic: str, on_gap: OnGap, commit_seconds: float = 0) -> Member:
+        """A group with no committed offset starts at the beginning.
+
+        Outside transactions, a commit that would come within `commit_seconds` of the last one is
+        left to a later call, or to `close`.
+        """
 
     def election(self, group: str, topic: str) -> Election: ...
 

@@ -66,6 +66,28 @@ def work(output, *members, limit=100):
         member.publish_and_commit(answers(member.poll(limit, 0.02), output))
 
 
+def test_a_commit_that_comes_too_soon_is_made_later(cluster, settings, topic, output, done):
+    def answer(count):
+        write(cluster, numbered(topic, count))
+        assert member.publish_and_commit(answers(take(member, count), output))
+
+    member = cluster.member(settings.group, topic, no_gap, commit_seconds=3)
+    answer(6)
+    assert done()
+    answer(3)
+    assert len(read_all(cluster, output)) == 9
+    assert not done()
+    assert not member.poll(10, 60)  # it ends in time for the commit
+    member.publish_and_commit([])
+    assert done()
+
+    answer(3)
+    write(cluster, numbered(topic, 2))
+    take(member, 2)
+    member.close()
+    assert sum(cluster.committed(settings.group, topic).values()) == 12
+
+
 @either_delivery
 def test_a_member_resumes_after_what_was_committed(cluster, topic, output, join, delivery):
     write(cluster, numbered(topic, 30))
