@@ -157,7 +157,8 @@ def erase(settings: "Settings", ids: tuple[str, ...]) -> None:
         removed = erase(snapshot, set(ids))
     say(
         f"Erased {counted(len(set(ids)), 'ticket')}, with {counted(removed.examples, 'example')} "
-        "in the journal. Workers unlearn them now, and Kafka drops the text when it next compacts.",
+        "in the journal. Workers unlearn them in the background, and Kafka drops the text when it "
+        "next compacts.",
         "This does not reach your own topics, dead letters, backups, exported files or a trained "
         "model.",
     )
