@@ -8,7 +8,7 @@ import orjson
 from benchmarks.accuracy import simulate
 from benchmarks.bench import Bench, table
 from benchmarks.sets import TITANIUM
-from schemas.mapping import Input
+from schemas.settings.mapping import Input
 from tests.kafka import eventually
 from worker.kafka.interface import Message
 

@@ -10,7 +10,7 @@ from statistics import median
 from benchmarks.bench import Bench, table
 from benchmarks.sets import TITANIUM
 from benchmarks.throughput import Backlog, as_jira_event, ours
-from schemas.mapping import Input
+from schemas.settings.mapping import Input
 from streamlabel.cli.main import main
 from tests.deployment import STREAMLABEL
 from worker.reading import queries as compiler

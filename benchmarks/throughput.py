@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.bench import PARTITIONS, Bench, table
 from benchmarks.sets import BANKING, CHINESE, TITANIUM, Task
-from schemas.mapping import Input
+from schemas.settings.mapping import Input
 from tests.deployment import STREAMLABEL
 from tests.kafka import CLIENTS
 from worker.kafka.interface import Message

@@ -10,8 +10,8 @@ from fastapi import HTTPException
 
 from classifier.model.explain import Explainer
 from schemas.errors import InvalidMessage
-from schemas.mapping import Input
 from schemas.settings import Settings, Topics
+from schemas.settings.mapping import Input
 from worker.reading import reader
 from worker.reading.events import RawMessage, Ticket, ticket_of
 from worker.serving.served_models import ServedModel

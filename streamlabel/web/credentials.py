@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from fastapi import HTTPException
 
-from schemas.vendor import Signature
+from schemas.settings.vendor import Signature
 
 _TIMESTAMP_SECONDS = 300  # how far a signed timestamp may be from our clock
 

@@ -7,8 +7,8 @@ from typing import Any
 from starlette.datastructures import Headers
 
 from schemas.errors import InvalidMessage
-from schemas.mapping import Mapping
 from schemas.settings import Topics
+from schemas.settings.mapping import Mapping
 from worker.kafka.interface import Message
 from worker.reading.queries import MISMATCH, Search, compile_query, holds
 from worker.reading.values import ticket_id

@@ -15,8 +15,8 @@ from fastapi import FastAPI
 from classifier.model.explain import compile_explainer
 from schemas import limits
 from schemas.errors import UserError
-from schemas.services import Web
 from schemas.settings import Settings
+from schemas.settings.services import Web
 from streamlabel.operations.tickets.inbox import Inbox
 from streamlabel.operations.tickets.index import TicketIndex
 from streamlabel.operations.tickets.picks import InboxPicker

@@ -9,7 +9,7 @@ from confluent_kafka import Producer
 
 from classifier.model import storage
 from schemas.journal import Promote
-from schemas.mapping import Input
+from schemas.settings.mapping import Input
 from tests.kafka import CLIENTS, eventually
 from tests.tickets import tickets
 

@@ -9,7 +9,7 @@ from urllib.parse import quote_plus
 from pydantic import BaseModel, ValidationError
 
 from schemas.errors import UserError, needs_extra
-from schemas.security import Security, read_secret
+from schemas.settings.security import Security, read_secret
 from worker.kafka.interface import Unavailable
 
 ENDPOINT_SECONDS = 5

@@ -7,8 +7,8 @@ from typing import Any
 from classifier.learning.control_state import ControlState
 from classifier.text.values import NAME_KEYS, PLACEHOLDERS, as_text
 from schemas.errors import InvalidMessage, UserError
-from schemas.mapping import ActorForm, Input
 from schemas.names import label_key
+from schemas.settings.mapping import ActorForm, Input
 
 KnownLabels = Mapping[str, Collection[str]]  # a model's labels, by label field
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from classifier.learning.control_state import ControlState
 from schemas.errors import InvalidMessage, UserError
-from schemas.mapping import Mapping
 from schemas.settings import Settings
+from schemas.settings.mapping import Mapping
 from worker.reading.decoding import (
     KEY_SCHEMA_HEADER,
     Decoder,

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable
 from operator import itemgetter
 
-from schemas.mapping import Markup
+from schemas.settings.mapping import Markup
 
 # A character that the text must hold for the pattern to be worth trying, the pattern, and what
 # takes its place.

@@ -11,7 +11,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 
 from classifier.text.values import as_text
 from schemas.errors import InvalidMessage, UserError
-from schemas.mapping import Registry
+from schemas.settings.mapping import Registry
 from worker.kafka.interface import Unavailable
 from worker.reading.decoding import Frame, parse
 

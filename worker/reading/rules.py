@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from classifier.text.values import as_text
 from schemas.errors import InvalidMessage, UserError
-from schemas.mapping import Markup, Rule
+from schemas.settings.mapping import Markup, Rule
 from worker.reading import values
 from worker.reading.events import (
     Erasure,

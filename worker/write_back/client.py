@@ -14,8 +14,8 @@ import orjson
 import requests
 
 from schemas.errors import UserError
-from schemas.services import WriteBack
-from schemas.vendor import Api
+from schemas.settings.services import WriteBack
+from schemas.settings.vendor import Api
 from worker.reading.queries import MISMATCH, compile_query
 
 _TIMEOUTS = (5, 30)  # seconds to connect, and to wait for the reply

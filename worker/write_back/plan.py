@@ -8,11 +8,11 @@ from typing import NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from schemas.errors import InvalidMessage, UserError, describe
-from schemas.mapping import Input, Mapping
 from schemas.messages import Feedback, Prediction, chosen, routed_parent
 from schemas.names import column_key, label_key, parents_of
 from schemas.settings import Settings
-from schemas.vendor import Api
+from schemas.settings.mapping import Input, Mapping
+from schemas.settings.vendor import Api
 from worker.kafka.interface import Record
 from worker.reading.mapping_files import label_sources, load_mapping
 from worker.reading.queries import holds

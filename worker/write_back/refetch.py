@@ -9,8 +9,8 @@ from contextlib import suppress
 import orjson
 
 from schemas.errors import InvalidMessage
-from schemas.mapping import Mapping
-from schemas.vendor import Refetch
+from schemas.settings.mapping import Mapping
+from schemas.settings.vendor import Refetch
 from worker.kafka.interface import Message, Record
 from worker.reading.decoding import parse
 from worker.reading.queries import holds

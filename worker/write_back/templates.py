@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from schemas.errors import InvalidMessage, UserError
-from schemas.vendor import Api
+from schemas.settings.vendor import Api
 from worker.reading.queries import FIELD, MISMATCH, compile_query
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from schemas.errors import InvalidMessage, UserError
-from schemas.vendor import Api, WriteRequest
+from schemas.settings.vendor import Api, WriteRequest
 from worker.reading.queries import holds
 from worker.write_back.client import Client, RateLimited, Reply, TryAgain
 from worker.write_back.templates import evaluate, fill_body, fill_path, id_parts

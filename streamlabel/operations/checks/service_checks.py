@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from schemas.errors import UserError
 from schemas.manifest import Manifest
-from schemas.services import Web
 from schemas.settings import Settings
+from schemas.settings.services import Web
 from streamlabel.operations.checks.feedback_checks import Finding
 from streamlabel.operations.checks.write_back_dry_run import DryRun
 from streamlabel.operations.reading.records import latest

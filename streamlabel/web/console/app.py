@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.sessions import SessionMiddleware
 
 from schemas.errors import UserError
-from schemas.services import OPENID_CALLBACK
+from schemas.settings.services import OPENID_CALLBACK
 from streamlabel.web.console import actions, inbox, management, quality, tickets, topics
 from streamlabel.web.console.access import (
     OWN_FORM,

@@ -7,7 +7,7 @@ from fastapi import HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
 from schemas import limits
-from schemas.services import OPENID_CALLBACK, OpenId
+from schemas.settings.services import OPENID_CALLBACK, OpenId
 from streamlabel.web.console.access import Person, sign_in
 from worker.monitoring.logs import log
 from worker.reading.queries import compile_query

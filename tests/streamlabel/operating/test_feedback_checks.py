@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from schemas.mapping import Input
+from schemas.settings.mapping import Input
 from tests.kafka import eventually
 from tests.streamlabel.operating.commands import commands, invoke, queues
 from tests.streamlabel.operating.test_systems import one_topic

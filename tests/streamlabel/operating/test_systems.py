@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from classifier.model import storage
-from schemas.mapping import Input, Registry
+from schemas.settings.mapping import Input, Registry
 from tests.deployment import STREAMLABEL, Deployment, Worker
 from tests.kafka import eventually, unique_settings
 from tests.streamlabel.operating.commands import commands, invoke, json_lines, queues

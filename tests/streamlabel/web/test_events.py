@@ -20,8 +20,8 @@ from starlette.datastructures import Headers
 
 from schemas import limits
 from schemas.errors import UserError
-from schemas.mapping import Input
 from schemas.settings import Settings, Topics
+from schemas.settings.mapping import Input
 from streamlabel.web.event_records import EventRecords
 from streamlabel.web.events import webhook_signature
 from tests.deployment import Deployment

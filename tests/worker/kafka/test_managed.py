@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from schemas.errors import UserError
-from schemas.security import Security
 from schemas.settings import Topics
+from schemas.settings.security import Security
 from streamlabel.brokers import free_port
 from streamlabel.brokers.java import fetch_jars
 from tests.deployment import Deployment

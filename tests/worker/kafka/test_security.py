@@ -13,8 +13,8 @@ from classifier.learning.replay import JournalReplayer
 from classifier.model import storage
 from schemas.errors import UserError
 from schemas.journal import Promote
-from schemas.security import Security
 from schemas.settings import load_settings
+from schemas.settings.security import Security
 from streamlabel.brokers import free_port
 from tests.classifier.journals import examples, state
 from tests.kafka import eventually, unique_settings

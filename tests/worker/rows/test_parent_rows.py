@@ -1,7 +1,7 @@
 """Our own parent label, when it comes back in a whole row."""
 
-from schemas.mapping import Input
 from schemas.messages import routed_parent
+from schemas.settings.mapping import Input
 from tests.paths import PATHS, path_model, path_tickets
 from tests.streamlabel.operating.test_systems import one_topic
 from tests.worker.rows.test_whole_rows import Table

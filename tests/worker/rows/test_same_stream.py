@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from schemas.mapping import Input
+from schemas.settings.mapping import Input
 from tests.deployment import Deployment
 from tests.kafka import eventually, unique_settings
 from tests.tickets import FILLER, QUEUES, tickets

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from schemas.mapping import Input
+from schemas.settings.mapping import Input
 from tests.faults.retention import delete_records
 from tests.kafka import eventually
 from tests.streamlabel.operating.commands import commands

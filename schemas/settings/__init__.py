@@ -17,9 +17,9 @@ from pydantic_settings import (
 )
 
 from schemas.errors import UserError, describe
-from schemas.mapping import Input
-from schemas.security import Security
-from schemas.services import Web, WriteBack
+from schemas.settings.mapping import Input
+from schemas.settings.security import Security
+from schemas.settings.services import Web, WriteBack
 
 PREFIX = "STREAMLABEL_"
 # Kubernetes describes a Service named streamlabel to every pod in variables such as these.

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
 
 from schemas.messages import Name
-from schemas.vendor import Api, Query, Signature
+from schemas.settings.vendor import Api, Query, Signature
 
 Markup = Literal["atlassian", "markdown"]
 
