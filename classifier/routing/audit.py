@@ -14,7 +14,7 @@ from classifier.native.jit import Flags
 from classifier.routing.evidence import Count
 
 _MOST, _LEAST = 0.1, 0.01  # shares of all tickets
-_HALVED_AT = 150  # tickets of evidence
+_HALVED_AT = 75  # tickets of evidence
 
 
 def audit_rate(model: Model) -> float:

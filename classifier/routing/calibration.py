@@ -7,16 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classifier.native.jit import Doubles, Flags, Offsets
-from classifier.routing.curve import (
-    Curve,
-    estimate_report_rate,
-    report_rate_fits,
-    samples_of,
-)
+from classifier.routing.curve import Curve, samples_of
 from classifier.routing.evidence import BINS, Count, Evidence, Record, bins_of
+from classifier.routing.report_rate import estimate_report_rate, report_rate_fits
 from classifier.routing.thresholds import Target, choose_thresholds, recent_tickets
 
-_ERRORS_REMEMBERED = 80  # enough to measure a precision, few enough to follow drift
+_ERRORS_REMEMBERED = 110  # enough to measure a precision, few enough to follow drift
 _LEAST_TESTED = 100  # answers, below which a test gives no threshold to rely on
 
 
@@ -91,10 +87,11 @@ class Calibration:
             target, evidence, tickets, self.report_rate, surge, proof
         )
 
-    def report_rate_fits(self, with_reviews: bool) -> Doubles:
+    def report_rate_fits(self, with_reviews: bool, tickets: int) -> Doubles:
         """How well each possible report rate explains the present evidence."""
         samples = samples_of(self.evidence, with_reviews)
-        return report_rate_fits(self._curve.copy(self.evidence.rows), samples)
+        curve, thresholds = self._curve.copy(self.evidence.rows), self.thresholds(samples.rows - 1)
+        return report_rate_fits(curve, samples, thresholds, tickets)
 
     def set_report_rate(self, fits: Doubles) -> None:
         """Estimate from such fits what share of the misroutes comes back."""

@@ -3,8 +3,8 @@
 The line may bend once, since even the surest answers are sometimes wrong. Without the bend, that
 would look like misroutes that were not reported.
 
-Routed tickets are evidence too, although only a share of the misroutes comes back. That share,
-the report rate, is estimated by how well each possible value lets one curve fit both kinds.
+Routed tickets are evidence too, although only a share of the misroutes comes back. That share is
+the report rate.
 """
 
 from typing import NamedTuple
@@ -16,18 +16,10 @@ from classifier.routing.evidence import BIN_CENTRES, Count, Evidence
 
 BEND_AT = 2.0  # a certainty
 # Gaussian priors for the slope, the shift and the bend: their means, and one over their variance.
-# With no evidence, confidence equals certainty.
-LINE_MEANS, LINE_PENALTIES = np.array([1.0, 0.0, 0.0]), np.array([5.0, 2.5, 10.0])
-OFFSET_PENALTY = 4.0
+# With no evidence, confidence is about the certainty.
+LINE_MEANS, LINE_PENALTIES = np.array([1.0, 0.0, -0.15]), np.array([5.0, 2.5, 40.0])
+OFFSET_PENALTY = 3.0
 _LEAST_SLOPE = 0.05  # above the bend: a more certain answer is never less confident
-# Weak labels are reviewed more than strong ones. If their offsets were drawn together, the
-# difference between them would look like misroutes that were not reported.
-_LOOSE_OFFSET_PENALTY = 0.5
-
-REPORT_RATES = np.array([1, 0.85, 0.7, 0.55, 0.42, 0.3, 0.2, 0.1])
-# A misrouted ticket usually cannot be solved where it is, so on most desks nearly all come back.
-_REPORT_RATE_PRIOR = np.array([16, *REPORT_RATES[1:]])
-_WORST_FIT = -70  # so that one bad period cannot rule a rate out for long
 _TOLERANCE = 0.02  # of the last Newton step, in log odds
 
 
@@ -88,23 +80,6 @@ def samples_of(evidence: Evidence, with_reviews: bool) -> Samples:
     answers, errors = np.array([labelled, routed]), np.array([wrong, counts[Count.ROUTED_WRONG]])
     kinds, rows, bins = cells = np.nonzero(answers)
     return Samples(rows.copy(), BIN_CENTRES[bins], answers[cells], errors[cells], kinds == 1)
-
-
-def report_rate_fits(curve: Curve, samples: Samples) -> Doubles:
-    """For each of REPORT_RATES, the log likelihood of its best curve, relative to the highest.
-
-    `curve` is a starting point for the fits, and is changed.
-    """
-    fits = np.array([curve.fit(samples, rate, _LOOSE_OFFSET_PENALTY) for rate in REPORT_RATES])
-    relative: Doubles = np.maximum(fits - fits.max(), _WORST_FIT)
-    return relative
-
-
-def estimate_report_rate(fits: Doubles, at_least: float) -> float:
-    """The rate by which to divide the returned misroutes, to get the expected number of all."""
-    possible = min(at_least, 1) <= REPORT_RATES
-    posterior = np.exp(fits[possible] - fits[possible].max()) * _REPORT_RATE_PRIOR[possible]
-    return float(posterior.sum() / (posterior / REPORT_RATES[possible]).sum())
 
 
 @compiled

@@ -16,12 +16,15 @@ from classifier.routing.evidence import BIN_CENTRES, Count, Evidence, Record
 
 # Excess errors are misroutes beyond those that the precision allows. This many stop all routing,
 # or would if the allowed error rate were not kept between these multiples of the usual one.
-_EXCESS_SCALE, _LEAST_ALLOWED, _MOST_ALLOWED = 20, 0.3, 1.6
+_EXCESS_SCALE, _LEAST_ALLOWED, _MOST_ALLOWED = 35, 0.3, 1.6
+# Routed tickets are counted only as later misroutes come back, so this many misroutes are ahead.
+_MISROUTES_AHEAD = 1.5
+_LUCK = 0.8  # standard errors that a threshold keeps to spare, until there is live evidence
 _SURGE_TOLERATED = 12  # excess errors in a row, which chance alone often brings
-MOST_SURGE = _SURGE_TOLERATED + _EXCESS_SCALE  # more would only delay the recovery
+MOST_SURGE = 32  # it stops nearly all routing, and more would only delay the recovery
 LABEL_TOLERANCE = 0.04  # how far under the field's precision one label may be routed
 _LABEL_EXCESS_TOLERATED = 0.7  # one misroute says little about a label
-_LABEL_HORIZON = 12  # tickets, over which a label makes up for its excess errors
+_LABEL_HORIZON = 20  # tickets, over which a label makes up for its excess errors
 _OWN_ALLOWED, _OWN_EXCESS_SCALE = 0.8, 5  # as above, for a label with its own precision
 _JUST_BELOW = 1 - 1e-9
 
@@ -62,11 +65,12 @@ def choose_thresholds(
     shared[list(target.by_row)] = False
 
     usual = 1 - target.precision
-    misroutes = evidence.counts[Count.ROUTED_WRONG, shared].sum() / report_rate
-    excess = misroutes - usual * evidence.counts[Count.ROUTED, shared].sum()
+    returned = max(evidence.counts[Count.ROUTED_WRONG, shared].sum() - _MISROUTES_AHEAD, 0)
+    excess = returned / report_rate - usual * evidence.counts[Count.ROUTED, shared].sum()
+    cut = excess / _EXCESS_SCALE
     if surge > _SURGE_TOLERATED:  # earlier good results do not excuse a sudden change
-        excess = max(excess, surge - _SURGE_TOLERATED)
-    allowed = usual * min(max(1 - excess / _EXCESS_SCALE, _LEAST_ALLOWED), _MOST_ALLOWED)
+        cut = max(cut, (surge - _SURGE_TOLERATED) / (MOST_SURGE - _SURGE_TOLERATED))
+    allowed = usual * min(max(1 - cut, _LEAST_ALLOWED), _MOST_ALLOWED)
     threshold = _field_threshold(tickets.take(shared[tickets.rows]), usual, allowed, proof)
 
     thresholds = np.full(evidence.rows, threshold)
@@ -103,8 +107,9 @@ def recent_tickets(evidence: Evidence, curve: Curve) -> Tickets:
 
 def _field_threshold(tickets: Tickets, usual: float, allowed: float, proof: float) -> float:
     routed, errors = tickets.counts.cumsum(), tickets.errors.cumsum()
-    # An imagined error and half a standard error keep luck from passing as proof.
-    luck = (1 - proof / 2) * (1 - usual) + (1 - proof) * np.sqrt(routed * usual * (1 - usual)) / 2
+    # An imagined error and a margin keep luck from passing as proof.
+    margin = _LUCK * np.sqrt(routed * usual * (1 - usual))
+    luck = (1 - proof / 2) * (1 - usual) + (1 - proof) * margin
     good = errors + luck <= allowed * routed
     # However good the average, a ticket that is more likely wrong than right is not routed.
     good &= tickets.confidence >= min(0.5, 1 - usual)

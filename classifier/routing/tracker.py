@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from classifier.model.head import Head
-from classifier.routing.curve import REPORT_RATES
 from classifier.routing.evidence import Count, Record, bins_of
+from classifier.routing.report_rate import REPORT_RATES
 from classifier.routing.thresholds import MOST_SURGE
 from schemas.journal import LabelCommand, Rename
 from schemas.names import label_key
@@ -26,7 +26,7 @@ _REPORT_RATE_SHARE = 0.08  # the same for a new estimate of the report rate, whi
 _USUALLY_UNKNOWN = 0.08  # the share of tickets with a new label that is still no new topic
 _ANSWERS_FOR_A_SHARE = 100
 _REPORT_RATE_WINDOWS = 3
-_PAST_WEIGHT = 2.5  # what those windows count for together, as they overlap
+_PAST_WEIGHT = 4  # what those windows count for together, as they overlap
 _LABELS_REMEMBERED = 80  # at least, on a desk that labels few of its tickets
 
 
@@ -212,7 +212,7 @@ class DecisionTracker:
         state, calibration = self.state, self._calibration
         if not self._evidence.total(Count.ROUTED):
             return
-        fits = calibration.report_rate_fits(with_reviews)
+        fits = calibration.report_rate_fits(with_reviews, state.tickets)
         step = min(state.since_report_rate / calibration.window, 1) / _REPORT_RATE_WINDOWS
         past = (1 - step) * np.array(state.past_fits) + step * fits
         state.past_fits, state.no_past = past.tolist(), state.no_past * (1 - step)

@@ -12,7 +12,9 @@ from classifier.routing.evidence import Count
 from schemas.journal import Promote, Release, Rename, Split, example_hash
 from schemas.manifest import JournalPosition
 from tests.classifier.journals import ONLINE, answers, example, examples, fresh, labels, replayed
-from tests.tickets import QUEUES, tickets
+from tests.tickets import QUEUES, dataset, tickets
+from trainer.evaluation.desk import Agents, Desk
+from trainer.fitting.training import TrainingOptions, train
 
 online_kinds = pytest.mark.parametrize("kind", ONLINE)
 PROBES = tickets(200, seed=8)
@@ -224,3 +226,19 @@ def test_a_flood_of_routed_tickets_does_not_lower_the_share_that_is_routed(betwe
     (clean, _), (flooded, errors) = routed_share(False), routed_share(True)
     assert flooded > clean - 0.02 > 0.8
     assert errors < 2  # the first few were learned, but are no evidence any longer
+
+
+def unclear(count, seed):
+    """Tickets of a desk with one large label, of which one in seven belongs to a second label."""
+    rng, rows = random.Random(seed), tickets(count, seed, ["billing", "billing", "billing", "bug"])
+    return [
+        row | {"queue": "bug"} if rng.random() < 1 / 7 else row for row in rng.sample(rows, count)
+    ]
+
+
+def test_a_desks_usual_corrections_are_never_held_though_they_all_name_one_label():
+    model = train(dataset(unclear(600, 0)), TrainingOptions(["title", "body"], precision=0.8)).model
+    desk = Desk(model, "queue", Agents("desk", audit_rate=None))
+    for row in unclear(2000, 1):
+        desk.serve([row["title"], row["body"]], [row["queue"]])
+    assert desk.outcomes["learned"] > 200 and desk.outcomes["bulk_edit"] < 10

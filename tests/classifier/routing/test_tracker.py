@@ -129,3 +129,19 @@ def test_a_correction_that_is_taken_back_is_no_error():
     assert desk.calibration.report(0).precision == 0
     desk.tracker.add_served(ServedAnswer("a", 3, True, 1, right=True, was_right=False))
     assert desk.calibration.report(0).precision == 1
+
+
+def test_a_held_correction_counts_as_the_honest_errors_since_the_last_one():
+    desk = Desk()
+    evidence, tracker = desk.calibration.evidence, desk.tracker
+
+    def errors_added_by_a_held_correction():
+        before = evidence.total(Count.REVIEW_WRONG)
+        tracker.add_held(ServedAnswer("a", 0, False, desk.time, right=False), "b", chance=0.01)
+        return evidence.total(Count.REVIEW_WRONG) - before
+
+    assert errors_added_by_a_held_correction() == 0
+    desk.work(90)
+    assert errors_added_by_a_held_correction() == pytest.approx(0.01 * tracker.state.tickets)
+    assert tracker.state.tickets > 10
+    assert errors_added_by_a_held_correction() == 0  # as in a bulk edit
