@@ -205,7 +205,7 @@ class DecisionTracker:
         if state.since_report_rate >= _REPORT_RATE_SHARE * calibration.window:
             self._update_report_rate(with_reviews)
             state.since_report_rate = 0
-        calibration.refit(state.surge + state.unknown_labels, with_reviews)
+        calibration.refit(max(state.surge, 0) + max(state.unknown_labels, 0), with_reviews)
 
     def _update_report_rate(self, with_reviews: bool) -> None:
         """The report rate is a habit of the desk, so it is judged over several windows."""
@@ -252,7 +252,7 @@ class DecisionTracker:
                 self._add_to_surge(change / self._calibration.report_rate)
 
     def _add_to_surge(self, errors: float) -> None:
-        self.state.surge = min(max(self.state.surge + errors, 0), MOST_SURGE)
+        self.state.surge = min(self.state.surge + errors, MOST_SURGE)
 
     def _release(self, routed: bool, served_at: int) -> None:
         """Note how far people have got, and make evidence of the decisions up to there."""
@@ -270,6 +270,10 @@ class DecisionTracker:
         evidence.fade(np.exp(-age))
         # Past errors fade with reviewed tickets too, or routing that stopped would never restart.
         state.surge *= float(np.exp(-age))
+        # What these tickets allow may take a sum below zero, since their errors are still to come.
+        if routed:
+            state.surge = max(state.surge, 0)
+        state.unknown_labels = max(state.unknown_labels, 0) - tickets * _USUALLY_UNKNOWN
         for row, bin_, count in due:
             evidence.counts[Count.ROUTED if routed else Count.REVIEWED, row, bin_] += count
             if routed:
@@ -278,7 +282,6 @@ class DecisionTracker:
                     self._add_to_surge(-count * (1 - calibration.precision))
             else:
                 evidence.fade_record(row, count, Record.ROUTED, Record.WRONG)
-        state.unknown_labels = max(0, state.unknown_labels - tickets * _USUALLY_UNKNOWN)
         state.tickets += tickets
         state.tickets_to_fit += tickets
 

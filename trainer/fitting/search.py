@@ -12,7 +12,7 @@ from classifier.features.featurizer import Text
 from classifier.model.scoring import UNUSED, LinearModel, predict_proba, score_many
 from classifier.native.jit import Doubles
 from schemas.manifest import Cleaning, Features
-from trainer.data.splits import Fold
+from trainer.data.splits import Fold, Split
 from trainer.data.targets import Targets
 from trainer.encoders import reading_length
 from trainer.encoders.parts import Transformer
@@ -21,6 +21,7 @@ from trainer.fitting.algorithms import Algorithm, Family
 from trainer.fitting.blend import Blend, HeldOutScores, fit_blend
 from trainer.fitting.candidates import FeatureSpace
 from trainer.fitting.matrix import Matrix, build_matrix
+from trainer.fitting.votes import least_gain, with_votes
 
 _ENOUGH_HELD = 5000  # tickets, to tell two sets of features apart
 # Features cost time. To double the time that a worker spends on a ticket, they must lower the Brier
@@ -117,6 +118,18 @@ class Search:
         blends = [self._grow(matrix, targets, first, parts) for first in list(parts)[:2]]
         best, winner = blends[0]
         return next((blend for brier, blend in blends if brier < best - _TIE), winner)
+
+    def votes(
+        self, matrix: Matrix, targets: Targets, winner: FittedBlend, split: Split
+    ) -> FittedBlend:
+        """The same blend with the votes of similar tickets, if they are worth their time."""
+        voted = FittedBlend(winner.blend, with_votes(matrix, targets, winner.held, split), True)
+        # One part alone is fitted a temperature, so the votes are not blamed for larger scores.
+        first = winner.blend.algorithms[0]
+        without, trial = (_try(matrix, targets, {first: b.held})[0] for b in (winner, voted))
+        self.algorithm_trials.append(trial._replace(algorithm=str(voted)))
+        gain = without.brier - trial.brier
+        return voted if gain > least_gain(len(winner.held.tickets)) else winner
 
     def _grow(
         self,
@@ -215,12 +228,6 @@ class Search:
 def probabilities(held: HeldOutScores, targets: Targets) -> Doubles:
     """Each label's probability for each held-out ticket."""
     return predict_proba(LinearModel.zeros(0, len(targets.labels), targets.multi), held.scores)
-
-
-def brier_score(blend: Blend, held: HeldOutScores, targets: Targets) -> float:
-    """The Brier score of a blend's held-out scores, at the temperature that suits them."""
-    scaled = fit_blend(blend.algorithms[:1], [held], targets).combine([held])
-    return _scores(scaled, targets)[1]
 
 
 def _scores(held: HeldOutScores, targets: Targets) -> tuple[float, float]:

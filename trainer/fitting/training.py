@@ -39,7 +39,7 @@ from trainer.fitting.blend import best_thresholds
 from trainer.fitting.candidates import FeatureSpace, algorithms
 from trainer.fitting.matrix import Matrix, build_matrix
 from trainer.fitting.search import FittedBlend, Search, Trial, probabilities
-from trainer.fitting.votes import neighbours_of, with_votes_if_worth_it
+from trainer.fitting.votes import neighbours_of
 
 BUDGET = 10
 _SUPPORT_SAMPLE = 2000  # test rows
@@ -129,7 +129,7 @@ def _train(data: Dataset, options: TrainingOptions, step: Callable[[str], None])
     winners = [search.algorithms(matrix, *pair) for pair in zip(sampled, choices, strict=True)]
     if options.kind == "adaptive" and not provider:
         winners = [
-            winner if targets.multi else with_votes_if_worth_it(matrix, targets, winner, parts)
+            winner if targets.multi else search.votes(matrix, targets, winner, parts)
             for targets, winner in zip(sampled, winners, strict=True)
         ]
     weight = matrix.dense.weight if matrix.dense else 0

@@ -1,15 +1,16 @@
 """Whether a field gets the votes of similar tickets, and which training rows give them."""
 
+import math
+
 import numpy as np
 
 from classifier.features.featurizer import Vector
 from classifier.features.neighbours import KEPT, Neighbours
-from classifier.native.jit import Floats, Offsets
+from classifier.native.jit import Offsets
 from trainer.data.splits import Split
 from trainer.data.targets import Targets
 from trainer.fitting.blend import HeldOutScores
 from trainer.fitting.matrix import Matrix
-from trainer.fitting.search import FittedBlend, brier_score
 
 # Votes about double a ticket's time. On a desk with this many held-out tickets, where time may
 # matter, they must lower the Brier score by this much. On a smaller one, by less in proportion.
@@ -29,19 +30,15 @@ def neighbours_of(matrix: Matrix, targets: Targets, tickets: Offsets) -> Neighbo
     return neighbours
 
 
-def with_votes_if_worth_it(
-    matrix: Matrix, targets: Targets, winner: FittedBlend, split: Split
-) -> FittedBlend:
-    """The same blend with votes added to its held-out scores, or else as it is."""
-    held = winner.held
-    voted = held._replace(scores=held.scores + _votes(matrix, targets, held, split))
-    tickets = max(len(held.tickets), 1)
-    least_gain = _PRICE * min(tickets / _LARGE_DESK, 1) - _NOISE / np.sqrt(tickets)
-    gain = brier_score(winner.blend, held, targets) - brier_score(winner.blend, voted, targets)
-    return FittedBlend(winner.blend, voted, votes=True) if gain > least_gain else winner
+def least_gain(tickets: int) -> float:
+    """By how much votes must lower the Brier score of this many tickets. It can be negative."""
+    return _PRICE * min(tickets / _LARGE_DESK, 1) - _NOISE / math.sqrt(max(tickets, 1))
 
 
-def _votes(matrix: Matrix, targets: Targets, held: HeldOutScores, split: Split) -> Floats:
+def with_votes(
+    matrix: Matrix, targets: Targets, held: HeldOutScores, split: Split
+) -> HeldOutScores:
+    """Held-out scores, with the votes of each fold's training rows added."""
     keys, _ = matrix.vocabulary.entries()
     votes = np.zeros_like(held.scores)
     for fold in split.folds:
@@ -52,4 +49,4 @@ def _votes(matrix: Matrix, targets: Targets, held: HeldOutScores, split: Split) 
         neighbours = neighbours_of(matrix, targets, train)
         neighbours.vote(asked.indptr.astype(np.int64), keys[asked.indices], asked.data, part)
         votes[places] = part
-    return votes
+    return held._replace(scores=held.scores + votes)

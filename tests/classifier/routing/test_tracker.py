@@ -145,3 +145,12 @@ def test_a_held_correction_counts_as_the_honest_errors_since_the_last_one():
     assert errors_added_by_a_held_correction() == pytest.approx(0.01 * tracker.state.tickets)
     assert tracker.state.tickets > 10
     assert errors_added_by_a_held_correction() == 0  # as in a bulk edit
+
+
+def test_the_usual_misroutes_of_a_backlog_are_no_sudden_change():
+    desk = Desk()
+    desk.work(1000)
+    desk.tracker.add_decisions(2000, [Decisions("a", 3, True, 1300)])
+    for _ in range(60):
+        desk.tracker.add_served(ServedAnswer("a", 3, True, 2000, right=False))
+    assert desk.calibration.threshold < PRECISION
