@@ -119,7 +119,9 @@ class OnlineLearner:
         if hold:
             self._errors.settle(example.ticket)
             if example.served and not check.right:
-                self.tracker.add_held(example.served, labels[0], self._head.chance(check))
+                chance = self._head.chance(check)
+                self.tracker.add_held(example.served, labels[0], chance)
+                self.parents.add_held(example.served_parent, labels[0], chance)
             state.held_tickets.add(example.ticket)
             state.held = [*state.held[1 - _MOST_WAITING :], _waiting(example)]
         self.parents.add(example.ticket, example.served_parent, hold)

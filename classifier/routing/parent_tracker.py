@@ -62,6 +62,11 @@ class ParentTracker:
         elif answer:
             self._errors.add(ticket, answer)
 
+    def add_held(self, answer: ServedAnswer | None, label: str, chance: float) -> None:
+        """As `DecisionTracker.add_held`, for a correction to a label outside the served parent."""
+        if answer and not answer.right:
+            self.tracker.add_held(answer, [*parents_of(label), label][0], chance)
+
     def reconsider(self, cleared: Sequence[int], doubted: Sequence[int]) -> None:
         """Follow the guard, when it changes its mind about earlier tickets."""
         if not (cleared or doubted):

@@ -55,6 +55,16 @@ def test_names_give_suggestions_but_no_routing_and_no_score(tmp_path, train, pil
     assert {a["decision"] for a in answers(tmp_path, tickets(100, seed=1))} == {"review"}
 
 
+def test_the_first_corrections_do_not_drown_the_names(tmp_path, train):
+    train()
+    model, later = storage.load(tmp_path / "model"), tickets(100, seed=1)
+    desk = Desk(model, "queue", Agents("desk"))
+    for row in tickets(3, queues=("bug",)):
+        desk.serve([row["title"], row["body"]], ["bug"])
+    given = model.predict([[row["title"], row["body"]] for row in later]).fields["queue"].answers
+    assert sum(a["label"] == row["queue"] for a, row in zip(given, later, strict=True)) > 95
+
+
 def swapped(rows):
     swap = {"billing": "login", "login": "billing"}
     return [row | {"queue": swap.get(row["queue"], row["queue"])} for row in rows]
