@@ -14,8 +14,8 @@ from worker.serving.journal import Journal
 from worker.serving.replica import Replica
 from worker.supervisor import Heartbeat
 
-_ERASURE_CORES = 0.15  # the share of one core that erasing may take in the long run
-_BURST_SECONDS = 3.0  # of processor time, which an erasure after a quiet spell may take at once
+_ERASURE_CORES = 0.12  # the share of one core that erasing may take in the long run
+_BURST_SECONDS = 2.0  # of processor time, which an erasure after a quiet spell may take at once
 _CLOSE_ENOUGH = 200  # records that the old replica's loop learns itself, as it takes the new one
 
 Step = Callable[[], None]  # called between the steps of a long job, which it may delay or end
@@ -55,7 +55,7 @@ class Relearner:
     @property
     def poll_seconds(self) -> float:
         """How long the caller may wait for records before it calls `replacement` again."""
-        return 0.05 if self._pass else 0.25
+        return 0.05 if self._pass and self._pass.is_awaited else 0.25
 
     def replacement(self, live: Replica, heartbeat: Heartbeat) -> Replica | None:
         """The new replica, at the position of `live`, once there is one. It starts passes too.
@@ -97,6 +97,7 @@ class _Pass:
         self, journal: Journal, build: Build, live: Replica, budget: CpuBudget | None
     ) -> None:
         self._journal, self._live, self.budget = journal, live, budget
+        self.is_awaited = live.awaited is not None
         self.result = Future[Replica]()
         self._cancelled = threading.Event()
         self._heartbeat = Heartbeat(self._cancelled)
