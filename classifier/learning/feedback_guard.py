@@ -44,6 +44,7 @@ _TWO_LABELS = 0.85  # if two labels have this share of the tickets, most correct
 
 _MOST_AGENTS = 200  # under suspicion at one time
 _RECENT_TICKETS, _RECENT_FOR_ONE_LABEL = 60, 30
+_RECENT_CORRECTIONS = 200
 
 
 class Judgement(NamedTuple):
@@ -58,10 +59,10 @@ def surprise(chance: float, error_rate: float, share: float) -> float:
     """The log likelihood ratio of a ticket that was moved at random, to an honest correction.
 
     `chance` is the calibrated probability of the person's label for this ticket. For an average
-    ticket it is the `error_rate`, times that label's `share` among the others. So honest
+    ticket it is the `error_rate`, times that label's `share` of the corrections. So honest
     corrections, which come where the chance is higher, have a surprise under zero on average.
     """
-    average = max(error_rate, _LEAST_ERROR_RATE) * max(share, _LEAST_SHARE)
+    average = max(error_rate, _LEAST_ERROR_RATE) * share
     return max(-math.log(_UNFORESEEN + (1 - _UNFORESEEN) * chance / average), -_RELIEF)
 
 
@@ -73,6 +74,16 @@ class FeedbackGuard(BaseModel):
     by_agent: dict[str, Run] = {}
     bursts: dict[str, Burst] = {}
     recent: list[LabelledTicket] = []  # the latest that were not held
+    corrected_to: list[str] = []  # the labels of the latest corrections among those
+
+    def share_of_corrections(self, key: str, answer: str, rates: UsualRates) -> float:
+        """The share of corrections that would usually name this label, when `answer` was given.
+
+        Wrong feedback that was learned makes its label likelier for every ticket. So that the
+        rest still surprises, the label's share of the learned corrections counts too.
+        """
+        among_others = min(rates.label(key) / max(1 - rates.label(answer), 1e-9), 1)
+        return max(among_others, self.corrected_to.count(key) / _RECENT_CORRECTIONS, _LEAST_SHARE)
 
     def judge(self, given: LabelledTicket, rates: UsualRates) -> Judgement:
         """Judge the next feedback, which is a `Correction` unless it agrees with the model."""
@@ -97,6 +108,9 @@ class FeedbackGuard(BaseModel):
             del self.recent[labels.index(given.label)]
         self.recent.append(LabelledTicket(0, None, given.label, given.features))
         del self.recent[:-_RECENT_TICKETS]
+        if isinstance(given, Correction):
+            self.corrected_to.append(given.label)
+            del self.corrected_to[:-_RECENT_CORRECTIONS]
 
     def _judge_correction(self, correction: Correction, rates: UsualRates) -> Judgement:
         runs, burst = self._follow_runs(correction), self._follow_burst(correction, rates)

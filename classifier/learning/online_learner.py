@@ -206,9 +206,8 @@ class OnlineLearner:
         )
         if not check.right:
             answer = label_key(head.labels[check.answer])
-            share = self._usual_share(given.label) / max(1 - self._usual_share(answer), 1e-9)
-            chance, error_rate = head.chance(check), head.calibration.error_rate
-            how_much = surprise(chance, error_rate, min(share, 1))
+            share = self.state.guard.share_of_corrections(given.label, answer, self._rates)
+            how_much = surprise(head.chance(check), head.calibration.error_rate, share)
             given = Correction(
                 given.ticket, given.agent, given.label, given.features, answer, how_much
             )

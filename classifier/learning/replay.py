@@ -38,7 +38,7 @@ from schemas.manifest import LabelField
 from schemas.names import label_key, same_labels
 
 # Raise it with any change to what is learned, so that releases do not share a version.
-REVISION = 4
+REVISION = 6
 
 # The records that are applied to a model one after another, each with its offset.
 Entries = Sequence[tuple[int, ModelEntry]]
