@@ -28,7 +28,7 @@ _RECORDS_AT_ONCE = 20_000  # the more at once, the fewer passes over the documen
 _POLL_SECONDS = 0.05
 # A step with feedback costs several requests, and stops the classifiers while it is learned. So
 # while they are busy, a trickle of feedback is gathered for this long.
-_GATHER_SECONDS = 0.2
+_GATHER_SECONDS = 0.1
 _TRICKLE = 200  # records in one poll
 _CHECK_SECONDS = 0.5
 _RECOUNT_SECONDS = 10

@@ -1,9 +1,9 @@
 """Reads single records back: it scans between places that are close, and seeks otherwise."""
 
 import time
-from bisect import bisect_left
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
+from itertools import compress
 
 from worker.kafka.interface import Offsets, Record, Unavailable
 from worker.kafka.library import PATIENCE_SECONDS
@@ -11,10 +11,11 @@ from worker.kafka.reader import TopicReader
 
 SCAN_RECORDS = 250  # reading this many costs about as much as one seek
 SCAN_BYTES = 2**19  # and so does reading this much
+_RECORDS_AT_ONCE = 10_000
 
 
 class TopicFinder:
-    """A `Finder` over a reader of its own."""
+    """A `Finder` over a reader of its own. One fetch serves a place in every partition."""
 
     def __init__(self, reader: TopicReader) -> None:
         self._reader = reader
@@ -27,37 +28,40 @@ class TopicFinder:
     def scan(self, places: Collection[tuple[int, int]]) -> Iterator[Record]:
         if any(offset >= self._ends.get(partition, 0) for partition, offset in places):
             self._ends = self._reader.topics.ends(self._reader.topic)
-        wanted = defaultdict(list)
-        for partition, offset in sorted(set(places)):
+        wanted = set(places)
+        ahead = defaultdict[int, deque[int]](deque)  # the offsets that are yet to be passed
+        for partition, offset in sorted(wanted):
             if 0 <= offset < self._ends.get(partition, 0):
-                wanted[partition].append(offset)
-        for partition, offsets in wanted.items():
-            yield from self._read(partition, offsets)
+                ahead[partition].append(offset)
+        while ahead:
+            self._reader.assign({partition: offsets[0] for partition, offsets in ahead.items()})
+            yield from self._read(wanted, ahead)
         self._reader.assign({})  # or it would go on fetching
 
     def close(self) -> None:
         self._reader.close()
 
-    def _read(self, partition: int, offsets: list[int]) -> Iterator[Record]:
-        wanted = set(offsets)
-        position = offsets[0]
-        self._reader.assign({partition: position})
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while (first := bisect_left(offsets, position)) < len(offsets):
-            if offsets[first] - position > self._scan:
-                position = offsets[first]
-                self._reader.assign({partition: position})
-            last = offsets[bisect_left(offsets, position + self._scan + 1) - 1]
-            records = self._reader.poll_once(last - position + 1, 0.1)
+    def _read(self, wanted: set[tuple[int, int]], ahead: dict[int, deque[int]]) -> Iterator[Record]:
+        """Read on until a partition is done, or is far from its next place."""
+        before, deadline = self._reader.positions(), time.monotonic() + PATIENCE_SECONDS
+        while all(p in ahead and ahead[p][0] - at <= self._scan for p, at in before.items()):
+            records = self._reader.poll_once(_RECORDS_AT_ONCE, 0.1)
             if records:
                 size = len(records.values[-1] or b"")
                 self._scan = min(SCAN_RECORDS, SCAN_BYTES // (size + 1) + 1)
-            yield from (record for record in records if record.offset in wanted)
-            before, position = position, self._reader.positions()[partition]
-            if position > before:
-                deadline = time.monotonic() + PATIENCE_SECONDS
-            elif position < before:  # the partition has shrunk
-                self._ends = {}
-                return
+            places = zip(records.partitions, records.offsets, strict=True)
+            yield from compress(records, map(wanted.__contains__, places))
+            positions = self._reader.positions()
+            for partition, position in positions.items():
+                offsets = ahead[partition]
+                if position < before[partition]:  # the partition has shrunk
+                    self._ends = {}
+                    offsets.clear()
+                while offsets and offsets[0] < position:
+                    offsets.popleft()
+                if not offsets:
+                    del ahead[partition]
+            if positions != before:
+                before, deadline = positions, time.monotonic() + PATIENCE_SECONDS
             elif time.monotonic() > deadline:
                 raise Unavailable(f"cannot read topic {self._reader.topic}: no answer")

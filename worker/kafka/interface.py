@@ -166,7 +166,7 @@ class Finder(Protocol):
         """The record at each (partition, offset). Those that no longer exist are left out."""
 
     def scan(self, places: Collection[tuple[int, int]]) -> Iterator[Record]:
-        """As `find`, but in order of place, and without holding them all in memory."""
+        """As `find`, but each partition's in order, and without holding them all in memory."""
 
     def close(self) -> None: ...
 

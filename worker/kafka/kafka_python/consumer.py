@@ -25,7 +25,7 @@ from worker.kafka.library import (
 
 PATIENCE_MS = library.PATIENCE_SECONDS * 1000
 # A poll gives at most one fetch, and each costs a round of requests. librdkafka queues several.
-_FETCH_BYTES = 3 * library.FETCH_BYTES
+_FETCH_BYTES = 2 * library.FETCH_BYTES
 _END_OF_NOTE = "\0"  # confluent-kafka writes one, and reads past the end of a note that has none
 
 
