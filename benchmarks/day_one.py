@@ -1,5 +1,6 @@
 """Starting from label names on banking77: accuracy, picked rows, and a desk's first tickets."""
 
+import resource
 import time
 
 import numpy as np
@@ -15,8 +16,12 @@ STREAM = 1000, 2000, 5000  # the ends of the periods
 
 
 def _timed(*arguments):
-    start = time.perf_counter()
-    return streamlabel(*arguments), f"{time.perf_counter() - start:.0f} s"
+    def cpu():
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    start, used = time.perf_counter(), cpu()
+    output = streamlabel(*arguments)
+    return output, f"{time.perf_counter() - start:.0f} s, {cpu() - used:.0f} s of CPU"
 
 
 def _train(bench: Bench, names, *files):
