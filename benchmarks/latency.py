@@ -83,6 +83,8 @@ def _ticket_waits(bench: Bench, deployment):
     with Stream(bench, deployment).flowing() as stream:
         since = time.perf_counter()
         time.sleep(SECONDS)
+        sent = len(stream.due)
+        eventually(lambda: len(stream.read) >= sent)  # or the longest waits would be left out
     return stream.waits(since)
 
 
