@@ -48,9 +48,12 @@ def test_a_shadow_learns_and_answers_but_routes_nothing(deployment, model, tmp_p
     assert "Stopped the shadow" in run("model", "shadow", "--stop")
     eventually(lambda: not worker.metric("shadow_running"))
 
-    # Promoting the shadow ends it, and serves the very weights that it had learned.
+    # Promoting the shadow ends it, and serves the very weights that it had relearned.
     run("model", "shadow", candidate)
     eventually(lambda: worker.metric("shadow_running"))
+    (taught,) = worker.samples("shadow_info")
+    run("erase", next(ticket["id"] for ticket in stream if ticket["queue"] == "legal"))
+    eventually(lambda: worker.samples("shadow_info") != [taught])
     metrics = worker.get("/metrics")[1]
     run("model", "promote", candidate)
     eventually(lambda: not worker.metric("shadow_running"))
