@@ -24,6 +24,7 @@ from schemas.journal import (
     Rollback,
     SetPrecision,
     Shadow,
+    SharedCheckpoint,
     Split,
     Undo,
     WriteBackAccount,
@@ -31,7 +32,6 @@ from schemas.journal import (
 )
 from schemas.manifest import LabelField, Manifest
 from schemas.names import label_key
-from schemas.shared_checkpoint import SharedCheckpoint
 
 
 class TrainedThrough(NamedTuple):

@@ -1,21 +1,29 @@
-"""The archive of what release 0.1.0 stored. Never change it: add another for a later release.
+"""Archives of what each release stored. Never change one: add another for a later release.
 
-It has a folder for each kind of model, with `model`, `journal.jsonl` and `expected.json`. The
+`0.1.0` has a folder for each kind of model, with `model`, `journal.jsonl` and `expected.json`. The
 journal of `retrained` starts with the model `first`. The tickets are generated.
 
 `0.1.0-cnn` has a model with that encoder, and no journal. Its `expected.json` has the
 encoder's checksum and vectors too.
+
+`0.2.0` has a backup, of a model with votes and parents and of a desk's journal.
 """
 
 import json
 import shutil
 from pathlib import Path
 
+from schemas.messages import chosen
+
 
 def unpack(folder):
-    for name in ("0.1.0.tar.xz", "0.1.0-cnn.tar.xz"):
-        shutil.unpack_archive(Path(__file__).with_name(name), folder, filter="data")
+    for archive in Path(__file__).parent.glob("*.tar.xz"):
+        shutil.unpack_archive(archive, folder, filter="data")
     return folder
+
+
+def labels(model, texts):
+    return [chosen(answer) for answer in model.predict(texts).fields["queue"].answers]
 
 
 def journal_records(folder):

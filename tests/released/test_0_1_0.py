@@ -7,19 +7,14 @@ import pytest
 
 from classifier.model import storage
 from schemas.journal import decode
-from schemas.messages import chosen
 from tests.classifier.journals import replayed
-from tests.released.stored import journal_records, unpack
+from tests.released.stored import journal_records, labels, unpack
 from tests.tickets import KINDS
 
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     return unpack(tmp_path_factory.mktemp("released"))
-
-
-def labels(model, texts):
-    return [chosen(answer) for answer in model.predict(texts).fields["queue"].answers]
 
 
 @pytest.mark.parametrize("name", [*KINDS, "multi-label", "retrained"])

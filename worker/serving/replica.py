@@ -12,13 +12,13 @@ from schemas.journal import (
     Example,
     ModelEntry,
     Promote,
+    RecordId,
     Rollback,
     Undo,
     example_hash,
     ticket_hash,
     ticket_number,
 )
-from schemas.shared_checkpoint import RecordId
 from worker.kafka.interface import Record
 from worker.monitoring.feedback_metrics import AuditResults
 from worker.serving.journal import commands_in, entry_of

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from typing import Literal
 
 from classifier.learning.replay import JournalReplayer
-from schemas.journal import Shadow, ticket_hash
+from schemas.journal import Shadow, SharedCheckpoint, ticket_hash
 from schemas.settings import Settings
-from schemas.shared_checkpoint import SharedCheckpoint
 from worker.reading import model_reader
 from worker.reading.batches import batch_reader
 from worker.serving.checkpoints.topic import shared_checkpoint

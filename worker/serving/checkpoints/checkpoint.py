@@ -19,8 +19,8 @@ from classifier.learning.latest_labels import LatestLabels
 from classifier.learning.replay import REVISION, JournalReplayer, ReplayProgress
 from classifier.model import storage
 from schemas.errors import UserError
+from schemas.journal import RecordId
 from schemas.manifest import Manifest
-from schemas.shared_checkpoint import RecordId
 from worker.monitoring.feedback_metrics import AuditResults
 from worker.monitoring.logs import log
 from worker.serving.model_store import read_file, read_manifest

@@ -14,8 +14,8 @@ from typing import IO
 from classifier.learning.control_state import ControlState
 from classifier.learning.replay import REVISION
 from schemas.errors import UserError
+from schemas.journal import SharedCheckpoint
 from schemas.settings import Settings
-from schemas.shared_checkpoint import SharedCheckpoint
 from worker.kafka.interface import Cluster, Gap, Message
 from worker.kafka.topics import prepare_checkpoints_topic
 from worker.serving.checkpoints.checkpoint import Checkpoint
