@@ -247,6 +247,9 @@ def _retraining_cost(bench: Bench, tickets: Tickets, size):
 
 
 def _deployment_rows(bench: Bench, tickets: Tickets):
+    with bench.deployment() as deployment:  # so that the code is compiled
+        _fill(deployment, tickets, 500)
+        _web(deployment, tickets, 500)
     for measure, size in ((_deployment_costs, 5000), (_retraining_cost, 1000)):
         usual, large = (measure(bench, tickets, count) for count in (size, 10 * size))
         for name in usual:
