@@ -6,26 +6,26 @@ from pathlib import Path
 
 import click
 
-from benchmarks.accuracy import accuracy, feedback
 from benchmarks.bench import Bench
-from benchmarks.commands import commands
-from benchmarks.console import console
-from benchmarks.day_one import day_one
-from benchmarks.desk import desk, unfamiliar
-from benchmarks.desk_workers import desk_workers
-from benchmarks.encoders import encoders, long_tickets, mpnet, networks
-from benchmarks.joiner import joiner
-from benchmarks.latency import correction_latency, latency
-from benchmarks.mail import mail
-from benchmarks.nested import nested
-from benchmarks.pile import pile
-from benchmarks.queries import queries
-from benchmarks.retraining import retraining
-from benchmarks.scaling import scaling
-from benchmarks.throughput import other_peers, other_texts, titanium
-from benchmarks.topics import topics
-from benchmarks.web import web
-from benchmarks.wrong_feedback import wrong_feedback
+from benchmarks.quality.accuracy import accuracy, feedback
+from benchmarks.quality.day_one import day_one
+from benchmarks.quality.desk import desk, unfamiliar
+from benchmarks.quality.desk_workers import desk_workers
+from benchmarks.quality.encoders import encoders, long_tickets, mpnet, networks
+from benchmarks.quality.mail import mail
+from benchmarks.quality.nested import nested
+from benchmarks.quality.retraining import retraining
+from benchmarks.quality.topics import topics
+from benchmarks.quality.wrong_feedback import wrong_feedback
+from benchmarks.speed.commands import commands
+from benchmarks.speed.console import console
+from benchmarks.speed.joiner import joiner
+from benchmarks.speed.latency import correction_latency, latency
+from benchmarks.speed.pile import pile
+from benchmarks.speed.queries import queries
+from benchmarks.speed.scaling import scaling
+from benchmarks.speed.throughput import other_peers, other_texts, titanium
+from benchmarks.speed.web import web
 
 PARTS = {
     part.__name__: part

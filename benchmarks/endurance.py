@@ -10,8 +10,8 @@ import orjson
 import psutil
 
 from benchmarks.bench import Bench, table
-from benchmarks.long_journal import FIELD, PATIENCE, erasure, start_up
 from benchmarks.sets import TITANIUM
+from benchmarks.speed.long_journal import FIELD, PATIENCE, erasure, start_up
 from tests.faults.malformed import malformed, unaccounted
 from tests.kafka import CLIENTS
 from worker.kafka.interface import Message

@@ -15,8 +15,8 @@ if not __package__:  # run as a file
     sys.path[0] = str(Path(__file__).parents[1])
 
 from benchmarks.bench import Bench, table
-from benchmarks.latency import RATE, Stream
 from benchmarks.sets import TITANIUM
+from benchmarks.speed.latency import RATE, Stream
 from tests.kafka import CLIENTS, eventually
 from worker.serving.model_store import read_manifest
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 import pytest
 
-from benchmarks.wrong_feedback import TroubledDesk
+from benchmarks.quality.wrong_feedback import TroubledDesk
 from classifier.learning.replay import JournalReplayer, ReplayProgress
 from classifier.model import storage
 from classifier.routing.evidence import Count

@@ -10,7 +10,7 @@ import requests
 
 from benchmarks.bench import Bench, table
 from benchmarks.sets import BANKING
-from benchmarks.throughput import Backlog
+from benchmarks.speed.throughput import Backlog
 from tests.kafka import CLIENTS, eventually
 from tests.services import BEARER, Services
 

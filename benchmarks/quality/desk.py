@@ -8,8 +8,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from benchmarks.accuracy import simulate
 from benchmarks.bench import Bench, table
+from benchmarks.quality.accuracy import simulate
 from benchmarks.sets import BANKING, EMOTIONS, ENDAVA, TITANIUM, Task
 from classifier.model.storage import load
 from trainer.evaluation.desk import Agents, Desk

@@ -11,8 +11,8 @@ import orjson
 import psutil
 
 from benchmarks.bench import Bench, table
-from benchmarks.http_load import post, send
 from benchmarks.sets import TITANIUM
+from benchmarks.speed.http_load import post, send
 from streamlabel.brokers.apache import free_port
 from tests.kafka import eventually
 from tests.services import BEARER, WEB_TOKEN, WEBHOOK_SECRET, Services, signed
@@ -88,7 +88,9 @@ def _peer(rows):
         with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
             return True
 
-    with subprocess.Popen([sys.executable, "-m", "benchmarks.web_peer", rows, str(port)]) as peer:
+    with subprocess.Popen(
+        [sys.executable, "-m", "benchmarks.speed.web_peer", rows, str(port)]
+    ) as peer:
         try:
             eventually(listening, 300)
             yield f"http://127.0.0.1:{port}", peer.pid

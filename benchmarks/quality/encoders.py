@@ -11,10 +11,10 @@ import platformdirs
 import psutil
 from sklearn.svm import LinearSVC
 
-from benchmarks.accuracy import evaluate, simulate
 from benchmarks.bench import Bench, streamlabel, table
+from benchmarks.quality.accuracy import evaluate, simulate
 from benchmarks.sets import BANKING, TITANIUM, Task
-from benchmarks.throughput import Peer, Run
+from benchmarks.speed.throughput import Peer, Run
 from classifier.model import storage
 from schemas.manifest import USUAL_CLEANING
 from tests.kafka import eventually

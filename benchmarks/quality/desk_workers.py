@@ -5,8 +5,8 @@ from statistics import fmean
 
 import orjson
 
-from benchmarks.accuracy import simulate
 from benchmarks.bench import Bench, table
+from benchmarks.quality.accuracy import simulate
 from benchmarks.sets import TITANIUM
 from schemas.settings.mapping import Input
 from tests.kafka import eventually

@@ -1,4 +1,4 @@
-"""python -m benchmarks.web_peer ROWS PORT: scikit-learn's word pipeline behind FastAPI.
+"""python -m benchmarks.speed.web_peer ROWS PORT: scikit-learn's word pipeline behind FastAPI.
 
 It has the server's settings that streamlabel has, and the quickest form of route. It checks no
 token, and returns one label.

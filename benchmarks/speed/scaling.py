@@ -19,8 +19,8 @@ import pyarrow.parquet
 import requests
 
 from benchmarks.bench import Bench, table
-from benchmarks.commands import Cost, cost
 from benchmarks.sets import Task
+from benchmarks.speed.commands import Cost, cost
 from tests.kafka import eventually
 from tests.services import BEARER, Services
 from worker.kafka.interface import Message

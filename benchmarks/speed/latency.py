@@ -12,7 +12,7 @@ import orjson
 
 from benchmarks.bench import Bench, table
 from benchmarks.sets import TITANIUM
-from benchmarks.throughput import Backlog, Peer
+from benchmarks.speed.throughput import Backlog, Peer
 from tests.kafka import CLIENTS, eventually
 
 RATE, SECONDS = 1000, 6

@@ -1,8 +1,8 @@
 """Whether retraining on old history keeps a label that began in mid-stream, through a worker."""
 
 from benchmarks.bench import Bench, streamlabel, table
+from benchmarks.quality.wrong_feedback import split_by_a_word
 from benchmarks.sets import TITANIUM
-from benchmarks.wrong_feedback import split_by_a_word
 from classifier.model import storage
 from schemas.messages import chosen
 from streamlabel.operations.candidates import served_state

@@ -5,7 +5,7 @@ import uuid
 
 from benchmarks.bench import Bench, table
 from benchmarks.sets import TITANIUM
-from benchmarks.throughput import Backlog
+from benchmarks.speed.throughput import Backlog
 from tests.kafka import CLIENTS, eventually
 
 TICKETS = 600_000

@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.bench import Bench, table
 from benchmarks.sets import TITANIUM
-from benchmarks.throughput import Backlog, as_jira_event, ours
+from benchmarks.speed.throughput import Backlog, as_jira_event, ours
 from schemas.settings.mapping import Input
 from streamlabel.cli.main import main
 from tests.deployment import STREAMLABEL

@@ -10,8 +10,8 @@ import orjson
 import psutil
 
 from benchmarks.bench import Bench, table
-from benchmarks.latency import RATE, Stream
 from benchmarks.sets import TITANIUM
+from benchmarks.speed.latency import RATE, Stream
 from schemas.journal import Example
 from tests.kafka import eventually
 

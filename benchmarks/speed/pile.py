@@ -6,9 +6,9 @@ import time
 import requests
 
 from benchmarks.bench import Bench, table
-from benchmarks.console import ok, timed
 from benchmarks.sets import BANKING
-from benchmarks.throughput import Backlog
+from benchmarks.speed.console import ok, timed
+from benchmarks.speed.throughput import Backlog
 from tests.kafka import eventually
 from tests.services import BEARER, Services
 
