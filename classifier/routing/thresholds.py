@@ -24,7 +24,7 @@ _SURGE_TOLERATED = 12  # excess errors in a row, which chance alone often brings
 MOST_SURGE = 32  # it stops nearly all routing, and more would only delay the recovery
 LABEL_TOLERANCE = 0.04  # how far under the field's precision one label may be routed
 _LABEL_EXCESS_TOLERATED = 0.7  # one misroute says little about a label
-_LABEL_HORIZON = 20  # tickets, over which a label makes up for its excess errors
+_LABEL_HORIZON = 12  # tickets, over which a label makes up for its excess errors
 _OWN_ALLOWED, _OWN_EXCESS_SCALE = 0.8, 5  # as above, for a label with its own precision
 _JUST_BELOW = 1 - 1e-9
 

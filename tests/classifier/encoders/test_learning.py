@@ -23,9 +23,9 @@ def encoder(tmp_path):
 
 @pytest.fixture
 def encoded(monkeypatch):
-    """Every text that has been encoded."""
-    texts, tokenize = [], Runtime.tokenize
-    monkeypatch.setattr(Runtime, "tokenize", lambda *args: texts.append(args[1]) or tokenize(*args))
+    """The token ids of every text that the network has read."""
+    texts, run = [], Runtime.run
+    monkeypatch.setattr(Runtime, "run", lambda *a: texts.extend(map(tuple, a[1])) or run(*a))
     return texts
 
 
