@@ -56,10 +56,13 @@ def classify_tickets(
         return ClassifiedBatch([], others, "", None, (), 0)
     began = time.perf_counter()
     prepared = served.prepare(batch.texts)
+    seconds = time.perf_counter() - began
     with served.locked() as replayer:
+        # Counting the wait for learning would shrink the batches, which then wait more often.
+        began = time.perf_counter()
         model, version = replayer.model, replayer.version
         predicted = model.predict_prepared(prepared)
-        seconds = time.perf_counter() - began
+        seconds += time.perf_counter() - began
         mark_stale(predicted, batch, replayer, settings.stale_after)
         rate = audit_rate(model) if settings.audit_rate is None else settings.audit_rate
 
