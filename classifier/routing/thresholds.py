@@ -17,8 +17,9 @@ from classifier.routing.evidence import BIN_CENTRES, Count, Evidence, Record
 # Excess errors are misroutes beyond those that the precision allows. This many stop all routing,
 # or would if the allowed error rate were not kept between these multiples of the usual one.
 _EXCESS_SCALE, _LEAST_ALLOWED, _MOST_ALLOWED = 35, 0.3, 1.6
-# Routed tickets are counted only as later misroutes come back, so this many misroutes are ahead.
-_MISROUTES_AHEAD = 1.5
+# A misroute is counted at once, but the routed tickets around it only when later ones come back.
+# So the latest misroutes are left out of the comparison.
+_UNMATCHED_MISROUTES = 1.5
 _LUCK = 0.8  # standard errors that a threshold keeps to spare, until there is live evidence
 _SURGE_TOLERATED = 12  # excess errors in a row, which chance alone often brings
 MOST_SURGE = 32  # it stops nearly all routing, and more would only delay the recovery
@@ -65,12 +66,12 @@ def choose_thresholds(
     shared[list(target.by_row)] = False
 
     usual = 1 - target.precision
-    returned = max(evidence.counts[Count.ROUTED_WRONG, shared].sum() - _MISROUTES_AHEAD, 0)
+    returned = max(evidence.counts[Count.ROUTED_WRONG, shared].sum() - _UNMATCHED_MISROUTES, 0)
     excess = returned / report_rate - usual * evidence.counts[Count.ROUTED, shared].sum()
-    cut = excess / _EXCESS_SCALE
+    reduction = excess / _EXCESS_SCALE  # of the allowed error rate
     if surge > _SURGE_TOLERATED:  # earlier good results do not excuse a sudden change
-        cut = max(cut, (surge - _SURGE_TOLERATED) / (MOST_SURGE - _SURGE_TOLERATED))
-    allowed = usual * min(max(1 - cut, _LEAST_ALLOWED), _MOST_ALLOWED)
+        reduction = max(reduction, (surge - _SURGE_TOLERATED) / (MOST_SURGE - _SURGE_TOLERATED))
+    allowed = usual * min(max(1 - reduction, _LEAST_ALLOWED), _MOST_ALLOWED)
     threshold = _field_threshold(tickets.take(shared[tickets.rows]), usual, allowed, proof)
 
     thresholds = np.full(evidence.rows, threshold)
@@ -93,6 +94,7 @@ def choose_thresholds(
 
 
 def recent_tickets(evidence: Evidence, curve: Curve) -> Tickets:
+    """All answers in the evidence, with the confidences that `curve` gives them."""
     counts = evidence.counts
     labelled = counts[Count.REVIEW_RIGHT] + counts[Count.REVIEW_WRONG]
     live = np.maximum(counts[Count.REVIEWED], labelled) + counts[Count.ROUTED]

@@ -147,9 +147,9 @@ class DecisionTracker:
     def add_held(self, answer: ServedAnswer, label: str, chance: float) -> None:
         """Add the honest errors that a held correction to `label` hides, on average.
 
-        Without them precision would seem to rise, and thresholds would fall. Wrong feedback is
-        a random sample of the tickets, so each of its tickets stands for those since the last.
-        `chance` is the probability that the label is right for this one.
+        Without them precision would seem to rise, and thresholds would fall. Wrong feedback is a
+        random sample of the tickets. So the estimate is `chance`, the probability that the label is
+        right for this ticket, times the number of tickets since the previous held correction.
         """
         state, row = self.state, self._row(label)
         tickets = state.tickets - state.last_held.get(row, state.tickets)

@@ -15,8 +15,8 @@ from trainer.fitting.matrix import Matrix
 # Votes about double a ticket's time. On a desk with this many held-out tickets, where time may
 # matter, they must lower the Brier score by this much. On a smaller one, by less in proportion.
 _LARGE_DESK, _PRICE = 10_000, 0.02
-# Over the root of the number of tickets, this is about three standard errors of the gain. Votes
-# gain more as feedback comes, so they get the benefit of that doubt.
+# Divided by the square root of the number of tickets, this is the allowance for chance. It favours
+# votes, since they help more as feedback comes.
 _NOISE = 0.2
 
 
